@@ -1,0 +1,161 @@
+"""A beam's predicted timeline, with its interval and every reason to doubt it."""
+
+from typing import Any, Self
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from ioncheck.machine import Machine, Model
+from ioncheck.machine.sequencer_settings import ApertureMode, SequencerSettings
+from ioncheck.plan import Beam
+from ioncheck.status import Finding, review
+from ioncheck.timing.card import Spread, TimingCard
+from ioncheck.timing.predict import predict
+from ioncheck.timing.pulses import Pulses
+from ioncheck.timing.sequencer import is_converted, sequence, spot_charges_pc
+from ioncheck.timing.timeline import Timeline
+
+
+class Estimate(Struct, frozen=True, kw_only=True):
+    timeline: Timeline
+    interval_s: tuple[float, float] | None  # 95%, for one delivery
+    outside_percent: float  # of the time, in steps unlike any in the training logs
+    findings: list[Finding]  # about this beam; `Model.findings` has those about the model
+    assumptions: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+class Sequencing(Struct, frozen=True):
+    """The sequencer settings for one beam, and where each comes from."""
+
+    settings: SequencerSettings
+    sources: dict[str, str]
+    findings: list[Finding]
+
+    @classmethod
+    def of(cls, beam: Beam, machine: Machine, card: TimingCard) -> Self:
+        written = machine.settings.sequencer
+        validated = asdict(card.sequencer)
+        settings = msgspec.convert(validated | written, SequencerSettings)
+        sources = {name: "learned" if name in card.learned else "default" for name in validated}
+        sources |= dict.fromkeys(written, "machine.toml")
+
+        findings = []
+        if card.plan_only is None:
+            findings.append(
+                review(
+                    "The sequencer is not calibrated, so the order of pulses is a guess and the "
+                    "time has no interval. Commission with --plans."
+                )
+            )
+        elif changed := [name for name in written if getattr(settings, name) != validated[name]]:
+            findings.append(
+                review(f"machine.toml overrides the validated sequencer: {', '.join(changed)}.")
+            )
+        if sources["repainting"] == "default" and any(lay.paintings > 1 for lay in beam.layers):
+            findings.append(
+                review(
+                    f"The beam is repainted, and {settings.repainting} repainting is only assumed. "
+                    "Set `repainting` in machine.toml, or commission with such a beam."
+                )
+            )
+        settings, sources, mode_findings = _with_plan_aperture(beam, machine, settings, sources)
+        if mode_findings is None and settings.aperture != card.sequencer.aperture:
+            mode_findings = review(
+                f"The aperture is {settings.aperture}; the sequencer was validated with "
+                f"{card.sequencer.aperture}."
+            )
+        return cls(settings, sources, findings + ([mode_findings] if mode_findings else []))
+
+    def assumptions(self, beam: Beam) -> dict[str, str]:
+        listed = {
+            name: f"{_spelt(name, value)} ({self.sources[name]})"
+            for name, value in asdict(self.settings).items()
+            if value is not None and value != ()
+        }
+        if is_converted(beam, spot_charges_pc(beam, self.settings), self.settings):
+            listed["order"] = "the spot maps are single pulses, kept as they are (plan)"
+        elif any(layer.fixed_order for layer in beam.layers):
+            listed["order"] = "file order, where reordering is not allowed (plan)"
+        if _has_outline(beam) and self.settings.aperture != "none":
+            listed["outline"] = "the leaves trace the plan's own aperture (plan)"
+        return listed
+
+
+def estimate_beam(beam: Beam, machine: Machine, model: Model[TimingCard]) -> Estimate:
+    """From the plan alone. Raises `NotCheckable` when the beam can get no time."""
+    sequencing = Sequencing.of(beam, machine, model.card)
+    estimate = _estimate(sequence(beam, sequencing.settings), machine, model, model.card.plan_only)
+    findings = sequencing.findings + estimate.findings
+    if beam.converter_data:
+        findings.append(
+            review(
+                "The plan holds Spot Map Converter data that ioncheck cannot read, so the "
+                "machine's real sequence may differ from the one timed."
+            )
+        )
+    return replace(estimate, findings=findings, assumptions=sequencing.assumptions(beam))
+
+
+def estimate_pulses(pulses: Pulses, machine: Machine, model: Model[TimingCard]) -> Estimate:
+    """For a known sequence, which is timed as it stands."""
+    return _estimate(pulses, machine, model, model.card.known_sequence)
+
+
+def _estimate(
+    pulses: Pulses, machine: Machine, model: Model[TimingCard], spread: Spread | None
+) -> Estimate:
+    timeline, outside = predict(pulses, model)
+    time_s = timeline.time_s
+    outside_percent = float(timeline.wait_ms[outside].sum()) / 10 / time_s if time_s else 0.0
+    findings = []
+    if outside_percent > machine.settings.timing.outside_domain_percent:
+        findings.append(
+            review(
+                f"{outside_percent:.0f}% of the time is in moves or at energies beyond the "
+                "training logs. The forest is flat there, so the real time may be outside the "
+                "interval."
+            )
+        )
+    return Estimate(
+        timeline=timeline,
+        interval_s=spread.interval_s(time_s) if spread else None,
+        outside_percent=outside_percent,
+        findings=findings,
+    )
+
+
+def _has_outline(beam: Beam) -> bool:
+    return bool(beam.block_outline_mm) or any(layer.outline_mm for layer in beam.layers)
+
+
+def _with_plan_aperture(
+    beam: Beam, machine: Machine, settings: SequencerSettings, sources: dict[str, str]
+) -> tuple[SequencerSettings, dict[str, str], Finding | None]:
+    """What the plan says about its aperture comes before the machine's habit."""
+    mode, finding = plan_aperture(beam, machine.settings.collimation_modes), None
+    if beam.collimation_mode not in (None, *machine.settings.collimation_modes):
+        finding = review(
+            f"The plan's collimation mode {beam.collimation_mode} is unknown. "
+            "List it under [collimation_modes] in machine.toml."
+        )
+    if mode is None:
+        return settings, sources, finding
+    return replace(settings, aperture=mode), sources | {"aperture": "plan"}, finding
+
+
+def plan_aperture(beam: Beam, modes: dict[str, ApertureMode]) -> ApertureMode | None:
+    """The aperture mode that the plan states, or that its outlines imply."""
+    if beam.collimation_mode in modes:
+        return modes[beam.collimation_mode]
+    if any(layer.outline_mm for layer in beam.layers):
+        return "per_layer"
+    return "static" if beam.block_outline_mm else None
+
+
+def _spelt(name: str, value: Any) -> str:
+    if name == "plate_table":
+        return f"{len(value)} energies"
+    if isinstance(value, tuple):
+        return " ".join(f"{part:g}" for part in value)
+    return f"{value:.5g}" if isinstance(value, float) else str(value)
