@@ -1,0 +1,5 @@
+"""`ioncheck-model output` and `suggest`."""
+
+from ioncheck.cli.shared import new_app
+
+app = new_app()

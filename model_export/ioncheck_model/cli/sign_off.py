@@ -1,0 +1,5 @@
+"""`ioncheck-model validate` and `release`."""
+
+from ioncheck.cli.shared import new_app
+
+app = new_app()

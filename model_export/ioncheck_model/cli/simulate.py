@@ -1,0 +1,5 @@
+"""`ioncheck-model simulate`."""
+
+from ioncheck.cli.shared import new_app
+
+app = new_app()

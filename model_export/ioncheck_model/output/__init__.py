@@ -1,0 +1,1 @@
+"""Commissioning of the output model."""

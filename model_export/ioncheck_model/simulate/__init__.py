@@ -1,0 +1,1 @@
+"""Simulated machines, plans, logs and measurements, for the demo and for tests."""

@@ -1,0 +1,5 @@
+"""`ioncheck scripts` and `ioncheck serve`."""
+
+from ioncheck.cli.shared import new_app
+
+app = new_app()

@@ -1,0 +1,1 @@
+"""Output and MU of double-scattered fields."""

@@ -1,0 +1,1 @@
+"""Results as people and other systems read them. Each module imports its own libraries."""
