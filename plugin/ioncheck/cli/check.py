@@ -17,6 +17,7 @@ from ioncheck.cli.shared import (
     print_json,
 )
 from ioncheck.errors import IoncheckError
+from ioncheck.files import write_whole
 from ioncheck.machine.registry import DEMO_MACHINES, DEMO_PLANS
 
 app = new_app()
@@ -27,9 +28,15 @@ def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the reports go.")] = Path(
         "ioncheck-demo"
     ),
+    plans: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also copy the plans here, to try things on.")
+    ] = None,
 ) -> None:
     """Check the bundled plans on the bundled, simulated machines."""
-    result = check_plans(DEMO_PLANS, machines=DEMO_MACHINES, out=out)
+    copies = [
+        write_whole(plans / p.name, p.read_bytes()) for p in sorted(DEMO_PLANS.iterdir()) if plans
+    ]
+    result = check_plans(copies or DEMO_PLANS, machines=DEMO_MACHINES, out=out)
     _show(result)
     raise typer.Exit(result.exit_status)
 

@@ -47,6 +47,7 @@ class SequencerSettings(Section, frozen=True, kw_only=True):
 
 class TimingSettings(Section, frozen=True, kw_only=True):
     max_beam_time_s: Positive | None = None
+    interruption_s: Positive = 10.0
     outside_domain_percent: Percent = 5.0
     validation_bias_percent: Percent = 2.0
     validation_drift_percent: Percent = 2.0

@@ -18,18 +18,18 @@ def block_outline(beam: Dataset) -> tuple[Floats, ...]:
         if text(block, "BlockType") == "APERTURE"
     ]
     openings.append(floats(beam, private.APERTURE_CONTOUR_MM))
-    return tuple(_polygon(opening) for opening in openings if opening.size)
+    return tuple(polygon(opening) for opening in openings if opening.size)
 
 
 def layer_outline(beam: Dataset, point: Dataset) -> tuple[Floats, ...]:
     """The opening that this control point states, if it states one."""
     if (contour := floats(point, private.APERTURE_CONTOUR_MM)).size:
-        return (_polygon(contour),)
+        return (polygon(contour),)
     for device in items(point, "BeamLimitingDevicePositionSequence"):
         kind = text(device, "RTBeamLimitingDeviceType")
         if kind in ("MLCX", "MLCY"):
             opening = _between_leaves(beam, kind, decimals(device, "LeafJawPositions") or ())
-            return (_polygon(opening if kind == "MLCX" else opening[:, ::-1]),)
+            return (polygon(opening if kind == "MLCX" else opening[:, ::-1]),)
     return ()
 
 
@@ -52,10 +52,10 @@ def _between_leaves(beam: Dataset, kind: str, positions_mm: tuple[float, ...]) -
     return np.concatenate([up, down])
 
 
-def _polygon(coordinates_mm: Floats) -> Floats:
+def polygon(coordinates_mm: Floats) -> Floats:
     if coordinates_mm.size % 2 or not 3 <= coordinates_mm.size / 2 <= MAX_OUTLINE_POINTS:
         raise NotCheckable(f"An aperture outline has {coordinates_mm.size} coordinates.")
-    polygon = coordinates_mm.reshape(-1, 2)
-    if np.abs(polygon).max() > MAX_POSITION_MM or not np.ptp(polygon, axis=0).all():
+    points_mm = coordinates_mm.reshape(-1, 2)
+    if np.abs(points_mm).max() > MAX_POSITION_MM or not np.ptp(points_mm, axis=0).all():
         raise NotCheckable("An aperture outline has no area, or lies far outside any field.")
-    return polygon
+    return points_mm

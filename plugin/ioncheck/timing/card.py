@@ -47,6 +47,7 @@ class TimingCard(Card, frozen=True, kw_only=True):
     learned: tuple[str, ...]  # the sequencer settings that plans and logs have settled
     known_sequence: Spread | None
     plan_only: Spread | None  # None without calibration
+    log_digests: str  # of the training logs, with spaces between, so that none can validate it
     validation: dict[str, Any]
 
     def __post_init__(self) -> None:

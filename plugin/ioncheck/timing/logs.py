@@ -36,6 +36,7 @@ class Log(Struct, frozen=True, kw_only=True, eq=False):
     plan_uid: str = ""
     beam: int | None = None
     fraction: int | None = None
+    broken_off: bool = False  # the file itself says that it is only part of a delivery
 
     def timeline(self) -> Timeline:
         if self.time_ms is None:

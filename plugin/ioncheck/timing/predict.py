@@ -1,7 +1,6 @@
 """Pulses through the forest."""
 
 import numpy as np
-from msgspec.structs import replace
 
 from ioncheck.arrays import Bools, Floats, Ints
 from ioncheck.errors import NotCheckable
@@ -23,13 +22,7 @@ def steps_for(pulses: Pulses, card: TimingCard) -> Steps:
     ):
         if needed and table is None:
             raise NotCheckable(f"The model was trained with {name} columns, and these are missing.")
-    return Steps(
-        replace(
-            pulses,
-            leaves_mm=pulses.leaves_mm if card.has_leaves else None,
-            plates=pulses.plates if card.has_plates else None,
-        )
-    )
+    return Steps(pulses.keeping(leaves=card.has_leaves, plates=card.has_plates))
 
 
 def predict(pulses: Pulses, model: Model[TimingCard]) -> tuple[Timeline, Bools]:

@@ -28,16 +28,20 @@ def spot_charges_pc(beam: Beam, settings: SequencerSettings) -> Floats:
         raise NotCheckable(
             "The plan gives this beam no meterset. Calculate its MU and export again."
         )
-    if beam.meterset_unit == "NP":
-        return spots.share * (beam.meterset * PARTICLE_PC)
-    if beam.meterset_unit != "MU":
-        raise NotCheckable(f"The meterset unit is {beam.meterset_unit or 'missing'}, not MU or NP.")
+    return spots.share * (beam.meterset * charge_pc_per_unit(beam.meterset_unit, settings))
+
+
+def charge_pc_per_unit(unit: str, settings: SequencerSettings) -> float:
+    if unit == "NP":
+        return PARTICLE_PC
+    if unit != "MU":
+        raise NotCheckable(f"The meterset unit is {unit or 'missing'}, not MU or NP.")
     if settings.charge_pc_per_mu is None:
         raise NotCheckable(
-            "The machine's charge per MU is unknown. Commission it with --plans, or set "
+            "The machine's charge per MU is unknown. Commission it from logs with --plans, or set "
             "charge_pc_per_mu in machine.toml."
         )
-    return spots.share * (beam.meterset * settings.charge_pc_per_mu)
+    return settings.charge_pc_per_mu
 
 
 def split_into_pulses(charge_pc: Floats, max_pulse_pc: float) -> tuple[Ints, Floats]:
@@ -89,7 +93,7 @@ def sequence(beam: Beam, settings: SequencerSettings) -> Pulses:
         place, pulse_pc = route.order, charge_pc
         low_charge = _low_charge_entries(beam, charge_pc, settings)
     else:
-        layers = _layer_order(energy_mev, bool(keep_order.any()), settings)
+        layers = layer_order(energy_mev, bool(keep_order.any()), settings)
         place, pulse_pc, low_charge = _deliver(beam, charge_pc[route.order], layers, settings)
     spot = route.order[place]
     return Pulses(
@@ -116,7 +120,7 @@ def _low_charge_entries(beam: Beam, charge_pc: Floats, settings: SequencerSettin
     return opening_pass(spots.x_mm, spots.y_mm, energy_mev, charge_pc, settings.low_charge_pc)
 
 
-def _layer_order(energy_mev: Floats, fixed: bool, settings: SequencerSettings) -> Ints:
+def layer_order(energy_mev: Floats, fixed: bool, settings: SequencerSettings) -> Ints:
     # A plan that comes back to an energy spells out its own repainting; sorting would undo it.
     returns = changes(energy_mev).sum() > np.unique(energy_mev).size
     if fixed or returns or settings.layer_order == "plan":
