@@ -1,0 +1,1 @@
+"""Dose in water and in structures."""
