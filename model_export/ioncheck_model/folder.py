@@ -1,18 +1,18 @@
-"""Writing machine folders: new models, releases and validations."""
+"""Putting a new model into a machine folder."""
 
 import datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
-from ioncheck.errors import IoncheckError, NotCheckable
+from ioncheck.errors import IoncheckError
 from ioncheck.files import decode_toml, pretty_json, sha256, write_whole
-from ioncheck.machine import Card, Machine, Model, ModelKind, Settings, load_machine
+from ioncheck.machine import Card, Machine, ModelKind, Settings, load_machine
 from ioncheck.machine.folder import card_path, sign_off_path
-from ioncheck.machine.model import ModelFile, Release, Validation
+from ioncheck.machine.model import ModelFile
+from ioncheck.machine.registry import Machines, PathArgument
 from ioncheck.machine.settings import SETTINGS_FILE, settings_template
+from ioncheck.status import SIMULATED
 
 LIBRARIES = ("ioncheck", "numpy", "onnx", "onnxruntime", "scikit-learn", "skl2onnx")
 PREVIOUS = "previous"
@@ -21,6 +21,17 @@ SIMULATED_MARK = "SIMULATED.txt"  # `simulate` leaves this beside the data that 
 
 def is_marked_simulated(data: Path) -> bool:
     return any((folder / SIMULATED_MARK).exists() for folder in (data, data.parent))
+
+
+def mark_simulated(folder: Path) -> None:
+    write_whole(folder / SIMULATED_MARK, f"Everything in this folder is {SIMULATED}.\n")
+
+
+def open_machine(machine: PathArgument) -> Machine:
+    """A machine by its folder or its name."""
+    chosen = Machines.load(machine=machine).chosen
+    assert chosen is not None
+    return chosen
 
 
 def settings_for(folder: Path, name: str) -> Settings:
@@ -76,43 +87,6 @@ def install_model(
     if report is not None:
         write_whole(report_path(folder, kind), report)
     return kept
-
-
-def release(machine: Machine, kind: ModelKind, by: str, review_by: datetime.date) -> None:
-    """Record a physicist's sign-off of the model as it is now, with machine.toml as it is now."""
-    model, today = machine.model(kind, Card), datetime.date.today()
-    for role in model.card.files:
-        model.onnx(role)  # checks its hash
-    if not by.strip():
-        raise IoncheckError("A release needs the name of the physicist.")
-    if review_by <= today:
-        raise IoncheckError(f"The review date, {review_by}, must lie in the future.")
-    if model.card.simulated:
-        raise NotCheckable(f"The {kind} model in {machine.folder} is simulated: it has no release.")
-    if model.sign_off.validations and not (last := model.sign_off.validations[-1]).passed:
-        raise IoncheckError(
-            f"The {kind} model failed validation on {last.on}. "
-            "It must pass one, or be commissioned again, before it is released."
-        )
-    signed = Release(
-        by=by.strip(), on=today, review_by=review_by, settings_sha256=machine.settings_sha256
-    )
-    _write_sign_off(model, release=signed)
-
-
-def record_validation(model: Model[Any], passed: bool, summary: str) -> None:
-    """A failure withdraws the release; a later pass does not bring it back."""
-    validation = Validation(on=datetime.date.today(), passed=passed, summary=summary)
-    _write_sign_off(
-        model,
-        release=model.sign_off.release if passed else None,
-        validations=(*model.sign_off.validations, validation),
-    )
-
-
-def _write_sign_off(model: Model[Any], **changes: Any) -> None:
-    path = sign_off_path(model.folder, model.kind)
-    write_whole(path, pretty_json(replace(model.sign_off, **changes)))
 
 
 def _keep(folder: Path, kind: ModelKind, onnx_files: list[Path]) -> Path:

@@ -19,6 +19,10 @@ FolderOption = Annotated[
 FolderArgument = Annotated[
     str, typer.Argument(metavar="MACHINE", help="A machine folder, or a machine's name.")
 ]
+ColumnsOption = Annotated[
+    Path | None,
+    typer.Option("--columns", metavar="MAP.toml", help="The site's own log columns and units."),
+]
 SimulatedOption = Annotated[
     bool, typer.Option("--simulated", help="The data is not from a real machine: mark the model.")
 ]

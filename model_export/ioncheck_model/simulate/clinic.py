@@ -7,10 +7,9 @@ import numpy as np
 
 from ioncheck.files import write_whole
 from ioncheck.plan import read_plan
-from ioncheck.status import SIMULATED
 from ioncheck.timing import Timeline
 from ioncheck.timing.logs import log_table
-from ioncheck_model.folder import SIMULATED_MARK
+from ioncheck_model.folder import mark_simulated
 from ioncheck_model.simulate.plans import dicom_bytes, random_plan
 from ioncheck_model.simulate.scanning import ScanningMachine
 
@@ -26,7 +25,7 @@ def write_clinic(
     paintings: int = 1,
 ) -> None:
     """Write `plans/` and `logs/`. Each patient's target is scaled by a factor within `sizes`."""
-    write_whole(out / SIMULATED_MARK, f"Everything in this folder is {SIMULATED}.\n")
+    mark_simulated(out)
     for number in range(1, patients + 1):
         rng, patient = np.random.default_rng([seed, number]), f"S{seed}-{number:03d}"
         size = rng.uniform(*sizes)

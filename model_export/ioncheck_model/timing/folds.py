@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
 from ioncheck.arrays import Floats, Ints, changes
 from ioncheck.errors import IoncheckError, NotCheckable
@@ -12,7 +11,6 @@ from ioncheck.machine import Settings
 from ioncheck.machine.sequencer_settings import SequencerSettings
 from ioncheck.report.console import progress
 from ioncheck.timing import Pulses
-from ioncheck.timing.estimate import plan_aperture
 from ioncheck.timing.features import Steps, feature_matrix
 from ioncheck.timing.sequencer import sequence
 from ioncheck_model.timing.accuracy import Band, BeamTimes, band_errors
@@ -108,9 +106,8 @@ def coverage_percent(beams: BeamTimes, fold: Ints) -> float:
 
 def _sequenced(pair: Pair, sequencer: SequencerSettings, settings: Settings) -> Pulses:
     """The plan's pulses, without what the logs lack and the model has therefore never seen."""
-    aperture = plan_aperture(pair.beam, settings.collimation_modes) or sequencer.aperture
     try:
-        pulses = sequence(pair.beam, replace(sequencer, aperture=aperture))
+        pulses = sequence(pair.beam, pair.sequencer(sequencer, settings))
     except NotCheckable as error:
         raise IoncheckError(f"Plan {pair.delivery.plan_uid}: {error}") from error
     logged = pair.delivery.pulses

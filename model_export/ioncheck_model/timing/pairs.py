@@ -4,13 +4,17 @@ from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from scipy.spatial import KDTree
 
 from ioncheck.arrays import Ints, changes, run_index
 from ioncheck.errors import IoncheckError
+from ioncheck.machine import Settings
+from ioncheck.machine.sequencer_settings import SequencerSettings
 from ioncheck.plan import Beam, Spots, read_plan
 from ioncheck.plan.headers import Holds, read_header, walk
 from ioncheck.report.console import progress
+from ioncheck.timing.estimate import plan_aperture
 from ioncheck.timing.route import Route
 from ioncheck_model.timing.rows import SLOW_MS
 from ioncheck_model.timing.sources import Delivery
@@ -33,6 +37,11 @@ class Pair(Struct, frozen=True, kw_only=True, eq=False):
         if self.beam.meterset and self.beam.meterset_unit == "MU":
             return float(self.delivery.pulses.charge_pc.sum()) / self.beam.meterset
         return None
+
+    def sequencer(self, machine_own: SequencerSettings, settings: Settings) -> SequencerSettings:
+        """With the aperture mode of the plan, if it has one."""
+        aperture = plan_aperture(self.beam, settings.collimation_modes) or machine_own.aperture
+        return replace(machine_own, aperture=aperture)
 
 
 def pair_with_plans(deliveries: list[Delivery], plans: Path) -> tuple[list[Pair], list[str]]:

@@ -41,6 +41,9 @@ class LeftOut(Struct, frozen=True):
     path: Path
     detail: str = ""
 
+    def describe(self) -> str:
+        return f"{self.path}: {self.fault}{f': {self.detail}' if self.detail else '.'}"
+
 
 class Delivery(Struct, frozen=True, kw_only=True, eq=False):
     """One sequence of pulses, with every fraction that delivered it."""
@@ -84,7 +87,7 @@ def gather_logs(
     screened = list(_screen(logs, settings.timing.interruption_s, trained_on, left_out))
     screened = _alike(_whole(screened, left_out), left_out)
     if not screened:
-        faults = "".join(f" {e.path}: {e.fault}. {e.detail}" for e in left_out[:3])
+        faults = "".join(f" {entry.describe()}" for entry in left_out[:3])
         raise IoncheckError(f"{source}: no usable log or treatment record.{faults}")
 
     same: dict[object, list[_Screened]] = defaultdict(list)
@@ -129,18 +132,18 @@ def _screen(
     known = set(trained_on.split())
     for log in logs:
         if log.time_ms is None or not log.patient or len(log.pulses) < 2:
-            needs = "It needs time_ms, patient and two or more pulses."
+            needs = "it needs time_ms, patient and two or more pulses."
             left_out.append(LeftOut(Fault.UNREADABLE, log.path, needs))
             continue
         p = log.pulses
         sequence = _digest(p.x_mm, p.y_mm, p.energy_mev, p.charge_pc, p.aperture, p.leaves_mm)
         digest = _digest(log.time_ms.round(2), p.x_mm.round(1))
         if digest in seen:
-            left_out.append(LeftOut(Fault.DUPLICATE, log.path, f"The same as {seen[digest].name}."))
+            left_out.append(LeftOut(Fault.DUPLICATE, log.path, f"the same as {seen[digest].name}."))
         elif digest in known:
             left_out.append(LeftOut(Fault.TRAINED_ON, log.path))
         elif log.broken_off or _starts_again(log.pulses, log.time_ms):
-            left_out.append(LeftOut(Fault.RESTART, log.path, "It stops or starts again midway."))
+            left_out.append(LeftOut(Fault.RESTART, log.path, "it stops or starts again midway."))
         else:
             waits_ms = _usable_waits(log.path, log.time_ms, interruption_s, left_out)
             yield _Screened(log, sequence, digest, waits_ms)
@@ -185,7 +188,7 @@ def _whole(screened: list[_Screened], left_out: list[LeftOut]) -> list[_Screened
     for one, (key, charge_pc) in zip(screened, keyed, strict=True):
         share = charge_pc / (np.quantile(charges_pc[key], 0.75, method="higher") or 1)
         if one.log.plan_uid and one.log.beam is not None and share < WHOLE_SHARE:
-            detail = f"It holds {share:.0%} of the beam's charge."
+            detail = f"it holds {share:.0%} of the beam's charge."
             left_out.append(LeftOut(Fault.RESTART, one.log.path, detail))
         else:
             kept.append(one)

@@ -13,6 +13,7 @@ from ioncheck.machine import Settings
 from ioncheck.machine.sequencer_settings import SequencerSettings
 from ioncheck.timing import TimingCard
 from ioncheck.timing.card import FOREST
+from ioncheck.timing.estimate import aperture_kind
 from ioncheck_model.folder import card_fields
 from ioncheck_model.timing import recipes
 from ioncheck_model.timing.accuracy import Band, BeamTimes, band_errors, successive_fractions
@@ -29,7 +30,7 @@ from ioncheck_model.timing.folds import (
 from ioncheck_model.timing.pairs import Pair
 from ioncheck_model.timing.recipes import Fitted, ForestSize
 from ioncheck_model.timing.rows import Rows, sample_by_band
-from ioncheck_model.timing.sources import Logs
+from ioncheck_model.timing.sources import Fault, Logs
 
 RecipeName = Literal["default", "paper"]
 SAMPLE_STEPS = 400
@@ -112,6 +113,9 @@ def train(logs: Logs, pairs: list[Pair], settings: Settings, options: Options) -
         domain=rows.domain(),
         sequencer=sequencer,
         learned=learned,
+        apertures=tuple(
+            sorted({aperture_kind(p.beam, p.sequencer(sequencer, settings)) for p in pairs})
+        ),
         known_sequence=chosen.beams.spread(),
         plan_only=plan_only.beams.spread() if plan_only else None,
         log_digests=" ".join(digest for d in logs.deliveries for digest in d.digests),
@@ -125,7 +129,11 @@ def train(logs: Logs, pairs: list[Pair], settings: Settings, options: Options) -
                 "fraction_to_fraction": band_errors(*successive_fractions(logs.deliveries)),
                 "random_split": split_bands,
                 "forest": _forest_settings(fitted),
-                "left_out": {str(fault): count for fault, count in logs.faults().items()},
+                "left_out": {
+                    str(fault): logs.faults()[fault]
+                    for fault in Fault
+                    if fault is not Fault.TRAINED_ON
+                },
             }
         ),
     )

@@ -44,8 +44,7 @@ def _models(machine: Machine) -> tuple[list[Provenance], list[str]]:
     for kind in filter(machine.has, get_args(ModelKind)):
         try:
             model = machine.model(kind, Card)
-            for role in model.card.files:
-                model.onnx(role)  # checks its hash
+            model.verify_files()
             models.append(model.provenance())
         except NotCheckable as error:
             errors.append(str(error))

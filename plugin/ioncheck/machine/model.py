@@ -91,6 +91,10 @@ class Model(Struct, Generic[C], frozen=True, kw_only=True):
         file = self.card.files[role]
         return _verified_bytes(self.folder / file.name, file)
 
+    def verify_files(self) -> None:
+        for role in self.card.files:
+            self.onnx(role)
+
     def unreleased_because(self) -> str | None:
         release, validations = self.sign_off.release, self.sign_off.validations
         if validations and not validations[-1].passed:

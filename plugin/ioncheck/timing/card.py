@@ -45,7 +45,8 @@ class TimingCard(Card, frozen=True, kw_only=True):
     domain: Domain
     sequencer: SequencerSettings  # as validated
     learned: tuple[str, ...]  # the sequencer settings that plans and logs have settled
-    known_sequence: Spread | None
+    apertures: tuple[str, ...]  # the kinds of aperture among the validated plans
+    known_sequence: Spread
     plan_only: Spread | None  # None without calibration
     log_digests: str  # of the training logs, with spaces between, so that none can validate it
     validation: dict[str, Any]

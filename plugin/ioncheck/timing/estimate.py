@@ -59,17 +59,24 @@ class Sequencing(Struct, frozen=True):
                     "Set `repainting` in machine.toml, or commission with such a beam."
                 )
             )
-        settings, sources, mode_findings = _with_plan_aperture(beam, machine, settings, sources)
-        if mode_findings is None and settings.aperture != card.sequencer.aperture:
-            mode_findings = review(
-                f"The aperture is {settings.aperture}; the sequencer was validated with "
-                f"{card.sequencer.aperture}."
+        modes = machine.settings.collimation_modes
+        if beam.collimation_mode not in (None, *modes):
+            findings.append(
+                review(
+                    f"The plan's collimation mode {beam.collimation_mode} is unknown. "
+                    "List it under [collimation_modes] in machine.toml."
+                )
             )
-        return cls(settings, sources, findings + ([mode_findings] if mode_findings else []))
+        # What the plan says about its aperture comes before the machine's habit.
+        if mode := plan_aperture(beam, modes):
+            settings, sources["aperture"] = replace(settings, aperture=mode), "plan"
+        if card.plan_only and (kind := aperture_kind(beam, settings)) not in card.apertures:
+            findings.append(review(f"No validated beam had this one's aperture: {kind}."))
+        return cls(settings, sources, findings)
 
     def assumptions(self, beam: Beam) -> dict[str, str]:
         listed = {
-            name: f"{_spelt(name, value)} ({self.sources[name]})"
+            name: f"{spell_setting(name, value)} ({self.sources[name]})"
             for name, value in asdict(self.settings).items()
             if value is not None and value != ()
         }
@@ -82,9 +89,11 @@ class Sequencing(Struct, frozen=True):
         return listed
 
 
-def estimate_beam(beam: Beam, machine: Machine, model: Model[TimingCard]) -> Estimate:
+def estimate_beam(
+    beam: Beam, machine: Machine, model: Model[TimingCard], sequencing: Sequencing | None = None
+) -> Estimate:
     """From the plan alone. Raises `NotCheckable` when the beam can get no time."""
-    sequencing = Sequencing.of(beam, machine, model.card)
+    sequencing = sequencing or Sequencing.of(beam, machine, model.card)
     estimate = _estimate(sequence(beam, sequencing.settings), machine, model, model.card.plan_only)
     findings = sequencing.findings + estimate.findings
     if beam.converter_data:
@@ -129,19 +138,10 @@ def _has_outline(beam: Beam) -> bool:
     return bool(beam.block_outline_mm) or any(layer.outline_mm for layer in beam.layers)
 
 
-def _with_plan_aperture(
-    beam: Beam, machine: Machine, settings: SequencerSettings, sources: dict[str, str]
-) -> tuple[SequencerSettings, dict[str, str], Finding | None]:
-    """What the plan says about its aperture comes before the machine's habit."""
-    mode, finding = plan_aperture(beam, machine.settings.collimation_modes), None
-    if beam.collimation_mode not in (None, *machine.settings.collimation_modes):
-        finding = review(
-            f"The plan's collimation mode {beam.collimation_mode} is unknown. "
-            "List it under [collimation_modes] in machine.toml."
-        )
-    if mode is None:
-        return settings, sources, finding
-    return replace(settings, aperture=mode), sources | {"aperture": "plan"}, finding
+def aperture_kind(beam: Beam, settings: SequencerSettings) -> str:
+    """The leaves move differently in each kind, so each is validated apart."""
+    outlined = _has_outline(beam) and settings.aperture != "none"
+    return f"{settings.aperture}, {'along' if outlined else 'without'} an outline in the plan"
 
 
 def plan_aperture(beam: Beam, modes: dict[str, ApertureMode]) -> ApertureMode | None:
@@ -153,7 +153,9 @@ def plan_aperture(beam: Beam, modes: dict[str, ApertureMode]) -> ApertureMode | 
     return "static" if beam.block_outline_mm else None
 
 
-def _spelt(name: str, value: Any) -> str:
+def spell_setting(name: str, value: Any) -> str:
+    if value is None or value == ():
+        return "not set"
     if name == "plate_table":
         return f"{len(value)} energies"
     if isinstance(value, tuple):
