@@ -157,7 +157,8 @@ def _values(dataset: Dataset) -> Floats32:
     scaling = decimal(dataset, "DoseGridScaling")
     if scaling is None or not 1e-30 < scaling < 1e20:
         raise NotCheckable("DoseGridScaling is missing, or not a usable positive number.")
-    return np.multiply(dataset.pixel_array, scaling, dtype=np.float32)
+    dose_gy: Floats32 = np.multiply(dataset.pixel_array, scaling, dtype=np.float32)
+    return dose_gy
 
 
 def _between(axis_mm: Floats, at_mm: Floats) -> tuple[Ints, Floats]:
