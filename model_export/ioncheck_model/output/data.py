@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from numpy.typing import NDArray
 
 from ioncheck.arrays import Floats, Ints
@@ -25,12 +25,14 @@ class Measured(Struct, frozen=True, eq=False):
     fields: Fields
     output: Floats  # cGy/MU
     line: Ints  # in the file
+    disputed: tuple[tuple[int, float, float], ...] = ()  # further fields, which no model fits
 
     def __len__(self) -> int:
         return self.output.size
 
     def take(self, rows: NDArray[Any]) -> Measured:
-        return Measured(self.options, self.fields.take(rows), self.output[rows], self.line[rows])
+        fields, output, line = self.fields.take(rows), self.output[rows], self.line[rows]
+        return replace(self, fields=fields, output=output, line=line)
 
     def by_option(self) -> Iterator[tuple[Option, Measured]]:
         """Every option of the table, also those without a measurement."""
@@ -51,6 +53,9 @@ class Measured(Struct, frozen=True, eq=False):
                 modulation_cm=tuple(own.fields.modulation_cm.tolist()),
                 output_cgy_per_mu=tuple(own.output.tolist()),
                 region_cm=tuple(map(tuple, convex_hull(np.column_stack(own.fields[1:])).tolist())),
+                disputed_cm=tuple(
+                    field[1:] for field in self.disputed if field[0] == option.number
+                ),
             )
             for option, own in self.by_option()
         )

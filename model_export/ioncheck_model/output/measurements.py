@@ -6,13 +6,16 @@ from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
+from ioncheck.arrays import Bools, Floats
 from ioncheck.errors import IoncheckError, NotCheckable
 from ioncheck.output.fields import FIELD_COLUMNS, Fields, read_field_table
-from ioncheck.output.gate import in_parts
+from ioncheck.output.gate import NEARBY_CM, in_parts
 from ioncheck.output.options import Option, option_of
 from ioncheck_model.output.data import Measured
 from ioncheck_model.output.shared_curve import SharedCurve
+from ioncheck_model.output.tracing import column
 
 OUTPUT = "output_cgy_per_mu"
 PLAUSIBLE_CGY_PER_MU = (0.2, 5.0)  # machines are calibrated to about 1
@@ -92,17 +95,31 @@ def screened(sheet: Sheet) -> Sheet:
     off_percent = 100 * (data.output / expected - 1)
     # A gross error drags the curve, and can make its neighbours look wrong until it is gone.
     used |= np.abs(off_percent) <= np.maximum(TYPO_PERCENT, 100 * TYPO_DEVIATIONS * sd / expected)
-    typos = [
-        RowNote(
-            int(data.line[row]),
-            False,
-            f"A likely typing error: {data.output[row]:g} cGy/MU is {off_percent[row]:+.1f}% from "
-            f"the {expected[row]:.3f} that the other rows imply. Correct it, or measure again.",
+    left_out = np.flatnonzero(~used)
+    backed = _backed_by_another(data.fields.take(left_out), off_percent[left_out])
+    notes = sheet.notes + _disagreeing_repeats(data, used.tolist())
+    for row, is_backed in zip(left_out, backed, strict=True):
+        off = (
+            f"{data.output[row]:g} cGy/MU is {off_percent[row]:+.1f}% from the "
+            f"{expected[row]:.3f} that the other rows imply"
         )
-        for row in np.flatnonzero(~used)
-    ]
-    repeats = _disagreeing_repeats(data, used.tolist())
-    return Sheet(data.take(used), sorted(sheet.notes + typos + repeats), sheet.dates)
+        note = (
+            f"{off}, and so is a row near it. No field within {NEARBY_CM:g} cm will get an MU."
+            if is_backed
+            else f"A likely typing error: {off}. Correct it, or measure again."
+        )
+        notes.append(RowNote(int(data.line[row]), False, note))
+    disputed = zip(*(v.tolist() for v in data.fields.take(left_out[backed])), strict=True)
+    kept = replace(data.take(used), disputed=tuple(sorted(set(disputed))))
+    return Sheet(kept, sorted(notes), sheet.dates)
+
+
+def _backed_by_another(fields: Fields, off_percent: Floats) -> Bools:
+    """Neighbours that are off alike are no slip of the hand: the machine may really do that."""
+    near = np.hypot(*(column(cm) - cm for cm in fields[1:])) <= NEARBY_CM
+    alike = np.abs(column(off_percent) - off_percent) <= REPEAT_PERCENT
+    backed: Bools = (near & alike & (fields.option[:, None] == fields.option)).sum(axis=1) > 1
+    return backed
 
 
 def _impossible(

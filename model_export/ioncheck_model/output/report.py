@@ -88,7 +88,7 @@ def _need_row(one: OptionMap, settings: OutputSettings) -> list[str]:
     option, gate = one.option, one.gate
     count = len(option.range_cm)
     if count < settings.min_measurements:
-        need = f"Every field, until it has {settings.min_measurements - count} more measurements"
+        need = f"Every field: the option is {settings.min_measurements - count} short"
     else:
         places = []
         for name, measured_cm, mapped_cm in (
@@ -101,10 +101,10 @@ def _need_row(one: OptionMap, settings: OutputSettings) -> list[str]:
                 places.append(f"{name} below {min(measured_cm):g} cm")
             if (beyond_cm > max(measured_cm) + margin_cm).any():
                 places.append(f"{name} above {max(measured_cm):g} cm")
-        if gate.outside.any():
-            places.append("corners outside the hull")
+        if option.disputed_cm:
+            places.append(f"near {len(option.disputed_cm)} fields that contradict the model")
         if (doubtful := (gate.disagree | gate.uncertain) & ~gate.outside).any():
             share = f"{max(doubtful.mean(), 0.01):.0%}"
-            places.append(f"{share} where the models disagree or are unsure")
-        need = "; ".join(places) or "Nowhere"
+            places.append(f"{share} inside the hull, where the models differ or are unsure")
+        need = "; ".join(places)
     return [str(option.number), need, str(count), f"{gate.passed.mean():.0%}"]

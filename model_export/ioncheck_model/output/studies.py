@@ -64,7 +64,7 @@ def cross_validate(data: Measured, rng: np.random.Generator) -> list[Trial]:
 def hold_out(sheet: Sheet, rng: np.random.Generator) -> tuple[Trial, str]:
     """The newest rows, where there are dates, show a drift that a random choice would hide."""
     data = sheet.data
-    order, which = rng.permutation(len(data)), f"a random {HELD_OUT_SHARE:.0%} of the rows"
+    order, which = rng.permutation(len(data)), f"a random {HELD_OUT_SHARE:.0%}"
     if len(set(sheet.dates.values())) > 1:
         days = [sheet.dates[line].toordinal() for line in data.line[order].tolist()]
         order, which = order[np.argsort(days, kind="stable")], f"the newest {HELD_OUT_SHARE:.0%}"

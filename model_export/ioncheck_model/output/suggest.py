@@ -126,7 +126,8 @@ def _expected(options: tuple[MeasuredOption, ...]) -> Fields:
             like_cm = rng.choice(option.modulation_cm, size) * rng.lognormal(
                 0, MODULATION_SCATTER, size
             )
-            modulation_cm = np.minimum(like_cm, np.minimum(range_cm, option.max_modulation_cm))
+            full_cm = np.minimum(range_cm, option.max_modulation_cm)
+            modulation_cm = full_cm - np.abs(full_cm - like_cm)  # reflected, not piled up, at full
         parts.append(Fields(numbers, range_cm.round(1), np.maximum(modulation_cm.round(1), 0.1)))
     return joined(parts)
 

@@ -5,20 +5,24 @@ from pathlib import Path
 import numpy as np
 from msgspec import Struct
 
+from ioncheck.arrays import Floats
 from ioncheck.check import Given, Job, find_jobs
 from ioncheck.check.pairing import SAME_DEPTH_CM, planned_mu
 from ioncheck.check.scattered import verification_dose
 from ioncheck.check.verification import VERIFICATION, Setup
 from ioncheck.errors import IoncheckError, NotCheckable
 from ioncheck.machine import Machine
+from ioncheck.machine.output_settings import OutputSettings
 from ioncheck.output.card import OutputCard
-from ioncheck.output.gate import apply_gate, predict
+from ioncheck.output.gate import Z_95, apply_gate, predict
 from ioncheck.output.monitor_units import CGY_PER_GY, percent_from
 from ioncheck.output.planned import planned_field, sources
 from ioncheck.plan import Beam, Kind, Plan, read_plan
 from ioncheck_model.output.data import Measured
 from ioncheck_model.output.measurements import RowNote, read_measurements
 from ioncheck_model.output.studies import Errors, error_percent, errors_of
+
+SHIFT_DEVIATIONS = 4
 
 
 class BeamCheck(Struct, frozen=True, kw_only=True):
@@ -82,6 +86,10 @@ def validate_output(
         if errors.fields
         else "No new field passes the gate, so the model itself was not tested."
     ]
+    shifted = _shifted_options(
+        new.take(gated), percent[gated], prediction.half_width_percent[gated], settings
+    )
+    sentences += shifted
     if beams:
         doses = sum(beam.dose_checked for beam in beams)
         sentences.append(
@@ -89,7 +97,7 @@ def validate_output(
             f"measurements; the dose convention was tested on {doses or 'none'}."
         )
     return OutputValidation(
-        passed=not off and not biased and all(beam.passed for beam in beams),
+        passed=not (off or biased or shifted) and all(beam.passed for beam in beams),
         summary=" ".join(sentences),
         simulated=model.card.simulated,
         already_known=len(sheet.data) - len(new),
@@ -98,6 +106,22 @@ def validate_output(
         notes=sorted(sheet.notes + off),
         beams=beams,
     )
+
+
+def _shifted_options(
+    data: Measured, percent: Floats, half_width_percent: Floats, settings: OutputSettings
+) -> list[str]:
+    """One option's drift would vanish in the mean of all. It must also be clear of the noise."""
+    sentences = []
+    for number in np.unique(data.fields.option):
+        own = data.fields.option == number
+        noise_percent = half_width_percent[own].mean() / Z_95 / np.sqrt(own.sum())
+        limit_percent = max(settings.validation_bias_percent, SHIFT_DEVIATIONS * noise_percent)
+        if own.sum() > 1 and abs(bias_percent := percent[own].mean()) > limit_percent:
+            sentences.append(
+                f"Option {number} is off by {bias_percent:+.1f}% in {own.sum()} fields."
+            )
+    return sentences
 
 
 def _check_plans(path: Path, machine: Machine, card: OutputCard, data: Measured) -> list[BeamCheck]:
@@ -144,12 +168,16 @@ def _check_beam(
     )
     if not same.any():
         raise NotCheckable(f"{read}: not among the measurements.")
-    setup = Setup(plan, beam, field, settings)
-    point, findings = verification_dose(setup, machine, card, job.companions, Given())
-    if point is None and plan.intent == VERIFICATION:
-        raise NotCheckable(f"{read}: {findings[0].reason}")
-    if point is None or point.dose_gy is None or (mu := planned_mu(beam)) is None:
-        return True, False, f"{read}. Without both a dose and a meterset, the dose is untested."
+    untested = True, False, f"{read}. Without both a dose and a meterset, the dose is untested."
+    try:
+        setup = Setup(plan, beam, field, settings)
+        point = verification_dose(setup, machine, card, job.companions, Given())
+    except NotCheckable as error:
+        return (False, False, f"{read}. {error}") if plan.intent == VERIFICATION else untested
+    if point.dose_gy is None or (mu := planned_mu(beam)) is None:
+        return untested
+    if point.doubts:
+        return False, True, f"{read}. {point.doubts[0]}"
     implied, measured = CGY_PER_GY * point.dose_gy / mu, float(data.output[same].mean())
     difference = percent_from(implied, measured)
     return (

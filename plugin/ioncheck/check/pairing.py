@@ -14,11 +14,11 @@ from ioncheck.output.planned import planned_field
 from ioncheck.output.polygons import depth_inside
 from ioncheck.plan import Beam, Kind, Plan, read_plan, scattering
 from ioncheck.plan.headers import Header, Holds
-from ioncheck.status import Finding, Status, fail, review
+from ioncheck.status import Finding, Status, review
 
 SAME_DEPTH_CM = 0.051  # plans round range and modulation to 0.1 cm
 SAME_OUTLINE_MM = 0.5
-SAME_WEIGHT = 0.005
+SAME_SCALE = 0.005
 
 
 class DifferentMetersets(NotCheckable):
@@ -59,29 +59,55 @@ def find_pair(
     raise min(misses, key=lambda miss: (not isinstance(miss[1], DifferentMetersets), miss[0]))[1]
 
 
+def scaling_doubts(clinical: Setup, pair: Setup, dose_gy: float | None) -> tuple[str, ...]:
+    """Why the pair's dose may not be for the clinical beam's fluence."""
+    mu, pair_mu = planned_mu(clinical.beam), planned_mu(pair.beam)
+    if mu is None:
+        share_gy = _share_gy(clinical)
+        tolerance = clinical.settings.sanity_percent
+        if dose_gy and share_gy and abs(percent_from(dose_gy, share_gy)) > tolerance:
+            raise NotCheckable(
+                f"Verification beam {pair.beam.number} is no pair: its {dose_gy:.3f} Gy is not "
+                f"scaled like this beam's {share_gy:.3f} Gy share of the prescription."
+            )
+        return ("Without a meterset, nothing confirms that the verification beam is scaled alike.",)
+    if pair_mu and not math.isclose(mu, pair_mu, rel_tol=SAME_SCALE):
+        return (_different_metersets(mu, pair_mu),)
+    return ()
+
+
 def sanity_check(clinical: Setup, output_cgy_per_mu: float | None) -> Finding:
     """Distance, compensator and tissue all differ from the phantom, so this is only rough."""
-    mu, conventions = planned_mu(clinical.beam), clinical.settings.plan
-    share_gy = scattering.prescription_share_gy(clinical.plan, clinical.beam)
-    if mu is None or output_cgy_per_mu is None or share_gy is None or share_gy <= 0:
-        return review("A sanity check needs a meterset in MU and the beam's share of the dose.")
-    stated = scattering.beam_dose(clinical.plan, clinical.beam)
-    dose_type = (stated and stated.dose_type.lower()) or conventions.dose_type
-    kind = "physical" if dose_type == "physical" else "which may be RBE-weighted"
-    if dose_type == "effective" and conventions.rbe:
-        share_gy, kind = share_gy / conventions.rbe, "physical"
+    mu, share_gy = planned_mu(clinical.beam), _share_gy(clinical)
+    if mu is None or output_cgy_per_mu is None or share_gy is None:
+        return review("A sanity check needs a meterset and the beam's share of the physical dose.")
     dose_gy, tolerance = mu * output_cgy_per_mu / CGY_PER_GY, clinical.settings.sanity_percent
     difference = percent_from(dose_gy, share_gy)
     return Finding(
         Status.REVIEW if abs(difference) <= tolerance else Status.FAIL,
         f"Sanity check only: the meterset would give {dose_gy:.3f} Gy in the phantom, "
-        f"{difference:+.1f}% from the beam's share of the prescription ({share_gy:.3f} Gy, "
-        f"{kind}; tolerance {tolerance:g}%).",
+        f"{difference:+.1f}% from the beam's {share_gy:.3f} Gy share of the prescription "
+        f"(physical dose; tolerance {tolerance:g}%).",
     )
 
 
-def no_pair(error: NotCheckable) -> Finding:
-    return (fail if isinstance(error, DifferentMetersets) else review)(str(error))
+def _share_gy(clinical: Setup) -> float | None:
+    """None if the plan states none, or if it is not known how to make it physical."""
+    plan, beam, conventions = clinical.plan, clinical.beam, clinical.settings.plan
+    share_gy, stated = (
+        scattering.prescription_share_gy(plan, beam),
+        scattering.beam_dose(plan, beam),
+    )
+    dose_type = (stated and stated.dose_type.lower()) or conventions.dose_type
+    rbe = {"physical": 1.0, "effective": conventions.rbe}.get(dose_type or "")
+    return share_gy / rbe if share_gy and share_gy > 0 and rbe else None
+
+
+def _different_metersets(mu: float, pair_mu: float) -> str:
+    return (
+        f"This beam has {mu:.1f} MU, but its verification beam has {pair_mu:.1f} MU. Either that "
+        "beam is scaled differently, or a meterset is wrong."
+    )
 
 
 def _verification_plans(clinical: Plan, companions: tuple[Header, ...]) -> list[Plan]:
@@ -114,15 +140,12 @@ def _as_pair(clinical: Setup, plan: Plan, beam: Beam, card: OutputCard) -> Setup
         "aperture": _same_outlines(ours.openings_mm, theirs.openings_mm)
         and _same_outlines(ours.shields_mm, theirs.shields_mm),
         "scaling": None not in mus
-        or math.isclose(weights[0] or 0, weights[1] or 0, rel_tol=SAME_WEIGHT),
+        or math.isclose(weights[0] or 0, weights[1] or 0, rel_tol=SAME_SCALE),
     }
     if differing := [name for name, equal in same.items() if not equal]:
         raise NotCheckable(f"{which} is no pair: it differs in {' and '.join(differing)}.")
     if mus[0] and mus[1] and abs(percent_from(mus[0], mus[1])) > clinical.settings.mu_percent:
-        raise DifferentMetersets(
-            f"This beam has {mus[0]:.1f} MU, but its verification beam has {mus[1]:.1f} MU. Either "
-            "that beam is scaled differently, or a meterset is wrong."
-        )
+        raise DifferentMetersets(_different_metersets(mus[0], mus[1]))
     return Setup(plan, beam, field, clinical.settings)
 
 

@@ -3,7 +3,13 @@
 from msgspec.structs import replace
 
 from ioncheck.check.given import Given
-from ioncheck.check.pairing import find_pair, no_pair, planned_mu, sanity_check
+from ioncheck.check.pairing import (
+    DifferentMetersets,
+    find_pair,
+    planned_mu,
+    sanity_check,
+    scaling_doubts,
+)
 from ioncheck.check.result import BeamResult
 from ioncheck.check.verification import VERIFICATION, PointDose, Setup, given_dose, planned_dose
 from ioncheck.errors import NotCheckable
@@ -13,8 +19,9 @@ from ioncheck.output.estimate import estimate_outputs
 from ioncheck.output.monitor_units import Known, monitor_units
 from ioncheck.output.planned import planned_field, sources
 from ioncheck.plan import Beam, Plan
+from ioncheck.plan.dataset import reading
 from ioncheck.plan.headers import Header
-from ioncheck.status import Finding, review
+from ioncheck.status import Finding, fail, review
 
 DOSE_DECIMALS = 5
 
@@ -29,11 +36,35 @@ def check_scattered(
     given: Given,
     on_demo_plan: bool,
 ) -> tuple[BeamResult, list[Finding]]:
+    with reading(plan.path):  # most of a scattered beam's elements are first parsed here
+        try:
+            return _checked(result, beam, plan, machine, companions, given, on_demo_plan)
+        except NotCheckable as error:
+            of_this_beam = error
+    raise of_this_beam
+
+
+def _checked(
+    result: BeamResult,
+    beam: Beam,
+    plan: Plan,
+    machine: Machine,
+    companions: tuple[Header, ...],
+    given: Given,
+    on_demo_plan: bool,
+) -> tuple[BeamResult, list[Finding]]:
     model, settings = machine.model("output", OutputCard), machine.settings.output
     field = planned_field(plan, beam, model.card, settings.plan)
     (estimate,) = estimate_outputs(model, [field], settings)
     setup = Setup(plan, beam, field, settings)
-    point, findings = verification_dose(setup, machine, model.card, companions, given)
+    try:
+        point = verification_dose(setup, machine, model.card, companions, given)
+        findings = [review(doubt) for doubt in point.doubts]
+    except NotCheckable as why:
+        point, findings = (
+            None,
+            [(fail if isinstance(why, DifferentMetersets) else review)(str(why))],
+        )
     dose_gy = point.dose_gy if point else None
     known = Known(
         dose_gy=dose_gy,
@@ -76,21 +107,17 @@ def check_scattered(
 
 def verification_dose(
     setup: Setup, machine: Machine, card: OutputCard, companions: tuple[Header, ...], given: Given
-) -> tuple[PointDose | None, list[Finding]]:
+) -> PointDose:
     """The user's dose, a verification beam's own, or that of a clinical beam's pair."""
-    confirmed = given.geometry_confirmed
-    try:
-        if setup.beam.number in given.dose_gy:
-            return given_dose(setup, given.dose_gy[setup.beam.number]), []
-        if setup.plan.intent == VERIFICATION:
-            return planned_dose(setup, companions, confirmed=confirmed), []
-        pair = find_pair(setup, companions, machine, card)
-        point = planned_dose(pair, companions, confirmed=confirmed)
-    except NotCheckable as error:
-        return None, [no_pair(error)]
+    if setup.beam.number in given.dose_gy:
+        return given_dose(setup, given.dose_gy[setup.beam.number])
+    if setup.plan.intent == VERIFICATION:
+        return planned_dose(setup, companions, confirmed=given.geometry_confirmed)
+    pair = find_pair(setup, companions, machine, card)
+    point = planned_dose(pair, companions, confirmed=given.geometry_confirmed)
     whose = f"beam {pair.beam.number} of verification plan {pair.plan.uid}"
-    unscaled = "With no meterset here, nothing confirms that the verification beam is scaled alike."
-    return (
-        replace(point, source=point.source and f"{whose}: {point.source}"),
-        [review(unscaled)] if planned_mu(setup.beam) is None else [],
+    return replace(
+        point,
+        source=point.source and f"{whose}: {point.source}",
+        doubts=point.doubts + scaling_doubts(setup, pair, point.dose_gy),
     )

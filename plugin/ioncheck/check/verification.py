@@ -23,6 +23,7 @@ class PointDose(Struct, frozen=True):
     dose_gy: float | None  # physical, one fraction; None where the field is too narrow to read it
     source: str | None
     width_cm: float  # of the field around the point
+    doubts: tuple[str, ...] = ()
 
 
 class Setup(Struct, frozen=True):
@@ -169,13 +170,13 @@ def _from_rt_dose(setup: Setup, label: DoseLabel) -> PointDose:
             f"{setup.field.range_cm:g} cm, not {depth_mm / 10:.1f} cm."
         )
     dose_gy, kind = physical_gy(mid.dose_gy / fractions, label.dose_type, setup.settings.plan)
-    _check_against_beam_dose(setup, mid.dose_gy / fractions, label)
+    doubts = _against_beam_dose(setup, mid.dose_gy / fractions, label)
     source = (
         f"RT Dose {label.uid} ({kind}{f', divided by {fractions} fractions' * (fractions > 1)}) at "
         f"mid-SOBP, {_off_axis(through_mm, setup)}, {_coordinates(mid.patient_mm)}; {geometry} "
         "confirmed from the dose"
     )
-    return PointDose(dose_gy, source, width_cm)
+    return PointDose(dose_gy, source, width_cm, doubts)
 
 
 def _fractions_in(label: DoseLabel, setup: Setup) -> int:
@@ -194,7 +195,7 @@ def _fractions_in(label: DoseLabel, setup: Setup) -> int:
     return planned
 
 
-def _check_against_beam_dose(setup: Setup, read_gy: float, label: DoseLabel) -> None:
+def _against_beam_dose(setup: Setup, read_gy: float, label: DoseLabel) -> tuple[str, ...]:
     """Two statements of one dose that differ betray a wrong convention, or a stale file."""
     stated = scattering.beam_dose(setup.plan, setup.beam)
     if (
@@ -204,10 +205,11 @@ def _check_against_beam_dose(setup: Setup, read_gy: float, label: DoseLabel) -> 
         and setup.settings.plan.beam_dose_is_at_mid_sobp
         and abs(percent_from(stated.dose_gy, read_gy)) > setup.settings.mu_percent
     ):
-        raise NotCheckable(
+        return (
             f"The RT Dose gives {read_gy:.4g} Gy a fraction at mid-SOBP, but the plan's Beam Dose "
-            f"is {stated.dose_gy:.4g} Gy."
+            f"is {stated.dose_gy:.4g} Gy.",
         )
+    return ()
 
 
 def _from_beam_dose(setup: Setup, *, ssd_is_stated: bool, confirmed: bool) -> PointDose:

@@ -16,6 +16,8 @@ class MeasuredOption(Option, frozen=True):
     modulation_cm: tuple[float, ...]
     output_cgy_per_mu: tuple[float, ...]
     region_cm: tuple[tuple[float, float], ...]  # their convex hull, as (range, modulation)
+    # Measurements that agree with each other and not with the model, which was fitted without them.
+    disputed_cm: tuple[tuple[float, float], ...]
 
 
 class OutputCard(Card, frozen=True, kw_only=True):

@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from ioncheck.machine import Model
 from ioncheck.machine.output_settings import OutputSettings
 from ioncheck.output.card import MeasuredOption, OutputCard
 from ioncheck.output.fields import Fields
 from ioncheck.output.gate import Z_95, apply_gate, predict
+
+_DISPUTED = "Measurements near this field agree with each other, and not with the model."
+_NO_OUTPUT = "The model gives no output this far from its data."
 
 
 class Field(NamedTuple):
@@ -41,15 +45,17 @@ def estimate_outputs(
     )
     prediction = predict(model, fields)
     gate = apply_gate(model.card.options, fields, prediction, settings)
-    columns = (*prediction, gate.thin, gate.outside, gate.disagree, gate.uncertain)
+    columns = (*prediction, *astuple(gate))
     estimates = []
     for field, row in zip(asked, zip(*(c.tolist() for c in columns), strict=True), strict=True):
-        output, sd, cross_check, thin, outside, disagree, uncertain = row
+        output, sd, cross_check, thin, outside, disputed, disagree, uncertain = row
         reasons = []
         if thin:
             reasons.append(_too_few(field.option, settings))
         if outside and field.option.range_cm:
             reasons.append(_beyond(field))
+        if disputed:
+            reasons.append(_DISPUTED)
         if not output > 0:
             estimates.append(Estimate(field, None, None, None, [*reasons, _NO_OUTPUT]))
             continue
@@ -65,9 +71,6 @@ def estimate_outputs(
             Estimate(field, output, interval, cross_check if cross_check > 0 else None, reasons)
         )
     return estimates
-
-
-_NO_OUTPUT = "The model gives no output this far from its data."
 
 
 def _too_few(option: MeasuredOption, settings: OutputSettings) -> str:

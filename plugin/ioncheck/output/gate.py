@@ -14,6 +14,7 @@ from ioncheck.output.fields import Fields
 from ioncheck.output.polygons import depth_inside
 
 Z_95 = 1.959964
+NEARBY_CM = 1.0  # in the plane of range and modulation
 FIELDS_AT_ONCE = 1024  # bounds the memory of a model with a column for each measurement
 
 
@@ -38,12 +39,13 @@ class Gate(Struct, frozen=True, eq=False):
 
     thin: Bools
     outside: Bools
+    disputed: Bools
     disagree: Bools
     uncertain: Bools
 
     @property
     def passed(self) -> Bools:
-        return ~(self.thin | self.outside | self.disagree | self.uncertain)
+        return ~(self.thin | self.outside | self.disputed | self.disagree | self.uncertain)
 
 
 def in_parts(run: Callable[[Fields], Iterable[Floats]], fields: Fields) -> list[Floats]:
@@ -75,13 +77,16 @@ def apply_gate(
     settings: OutputSettings,
 ) -> Gate:
     thin, outside = np.ones((2, fields.option.size), dtype=bool)
+    disputed = np.zeros_like(thin)
     points_cm = np.column_stack([fields.range_cm, fields.modulation_cm])
     for option in options:
         if (rows := fields.option == option.number).any():
             thin[rows] = len(option.range_cm) < settings.min_measurements
             outside[rows] = ~in_region(np.array(option.region_cm), points_cm[rows], settings)
+            for disputed_cm in option.disputed_cm:
+                disputed[rows] |= np.hypot(*(points_cm[rows] - disputed_cm).T) <= NEARBY_CM
     # Written so that NaN holds a field back.
     agree = np.abs(prediction.disagreement_percent) <= settings.agreement_percent
     half_width_percent = prediction.half_width_percent
     certain = (half_width_percent >= 0) & (half_width_percent <= settings.interval_percent)
-    return Gate(thin, outside, ~agree, ~certain)
+    return Gate(thin, outside, disputed, ~agree, ~certain)

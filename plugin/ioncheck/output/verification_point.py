@@ -34,7 +34,8 @@ def clearance_mm(aperture: Aperture, applicator_mm: float, points_mm: Floats) ->
         clear_mm = applicator_mm / 2 - np.hypot(*points_mm.T)
     for shield_mm in aperture.shields_mm:
         clear_mm = np.minimum(clear_mm, -depth_inside(shield_mm, points_mm))
-    return clear_mm.clip(0)
+    clear_mm[clear_mm < 0] = 0
+    return clear_mm
 
 
 def open_point_mm(aperture: Aperture, applicator_mm: float, needed_mm: float) -> Floats:

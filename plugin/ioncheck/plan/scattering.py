@@ -13,6 +13,7 @@ from ioncheck.plan.model import Beam, Kind, Plan
 
 DISTAL_FRACTION = 0.9
 PROXIMAL_FRACTION = 0.95
+MAX_BLOCKS = 20
 _DEVICES = {
     "range_modulator_id": ("RangeModulatorSequence", "RangeModulatorID"),
     "lateral_spreading_device_id": ("LateralSpreadingDeviceSequence", "LateralSpreadingDeviceID"),
@@ -71,6 +72,8 @@ def range_and_modulation_mm(beam: Beam, source: str) -> tuple[float, float]:
 def aperture(beam: Beam) -> Aperture:
     """Raises `NotCheckable` if something shapes the field and its outline is not to be had."""
     blocks = items(item_of(beam), "IonBlockSequence")
+    if len(blocks) > MAX_BLOCKS:
+        raise NotCheckable(f"{len(blocks)} blocks are over the limit of {MAX_BLOCKS}.")
     outlined = [
         block
         for block in blocks
