@@ -29,8 +29,8 @@ TRAINING_FIELDS = (
 TEST_FIELDS = (8, 8, 20, 22, 18, 13, 20, 22, 19, 9, 3, 2, 0, 0, 8, 2, 1, 5, 6, 14, 11, 12, 9, 7)
 MIN_MODULATION_CM = 3.0
 DEMO_NAME = "demo-s250"
-DEMO_CONVENTIONS = """
-# The conventions of the simulated plans.
+# Those of the simulated plans.
+CONVENTIONS = """
 option_from = "range_modulator_id"
 range_and_modulation_from = "impac"
 applicators_cm = { "LARGE" = 25, "SMALL" = 14 }
@@ -113,10 +113,16 @@ def commissioning_fields() -> Fields:
     return joined([of(option) for option in S250_OPTIONS])
 
 
+def settings_with_conventions(name: str, conventions: str = CONVENTIONS) -> str:
+    """A machine.toml whose [output.plan] table has been filled in."""
+    heading = "\n[output.plan]"
+    return settings_template(name).replace(heading, heading + conventions)
+
+
 def build_demo(machines: Path, plans: Path, seed: int) -> None:
     """Write demo-s250, and a clinical plan with its verification plan."""
     machine, folder = ScatteringMachine(seed=seed), machines / DEMO_NAME
-    write_whole(folder / SETTINGS_FILE, settings_template(DEMO_NAME) + DEMO_CONVENTIONS)
+    write_whole(folder / SETTINGS_FILE, settings_with_conventions(DEMO_NAME))
     data = machine.measure(commissioning_fields(), np.random.default_rng([seed, 2]))
     settings = settings_for(folder, DEMO_NAME).output
     card, models = packaged(fit(Sheet(data, [], {}), None, "best", settings, seed), simulated=True)

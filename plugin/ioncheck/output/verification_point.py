@@ -27,15 +27,14 @@ class MidSobp(NamedTuple):
 
 def clearance_mm(aperture: Aperture, applicator_mm: float, points_mm: Floats) -> Floats:
     """How far each point of the isocentre plane lies from the nearest edge; 0 if it is blocked."""
-    clear_mm: Floats
     if aperture.openings_mm:
         clear_mm = np.max([_inside_stack(s, points_mm) for s in _stacks(aperture)], axis=0)
     else:
         clear_mm = applicator_mm / 2 - np.hypot(*points_mm.T)
     for shield_mm in aperture.shields_mm:
         clear_mm = np.minimum(clear_mm, -depth_inside(shield_mm, points_mm))
-    clear_mm[clear_mm < 0] = 0
-    return clear_mm
+    open_mm: Floats = np.maximum(clear_mm, 0)
+    return open_mm
 
 
 def open_point_mm(aperture: Aperture, applicator_mm: float, needed_mm: float) -> Floats:
