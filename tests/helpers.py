@@ -1,6 +1,7 @@
 """What tests of several packages share."""
 
 import contextlib
+import datetime
 import io
 import json
 import subprocess
@@ -10,10 +11,18 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+from pydicom.uid import RTIonBeamsTreatmentRecordStorage
 
 from ioncheck.cli import main as ioncheck_main
 from ioncheck_model.cli import main as model_main
-from ioncheck_model.simulate.plans import SpotLayer, dicom_bytes, plan_dataset, scanned_beam
+from ioncheck_model.simulate.plans import (
+    SpotLayer,
+    dicom_bytes,
+    item,
+    plan_dataset,
+    scanned_beam,
+    uid_of,
+)
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -73,3 +82,34 @@ def dicom_errors(path):
     """The errors that dicom3tools' validator finds."""
     ran = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace")
     return [line for line in ran.stderr.splitlines() if line.startswith("Error")]
+
+
+def treatment_record(patient, fraction, layers, termination="NORMAL"):
+    """Each layer is its energy, its start in ms and its spots: x, y, MU and offset in ms."""
+    points = []
+    for energy_mev, start_ms, spots in layers:
+        began = datetime.datetime(2027, 1, 4, 9) + datetime.timedelta(milliseconds=start_ms)
+        spots = np.array(spots, float)
+        points.append(
+            item(
+                TreatmentControlPointDate=f"{began:%Y%m%d}",
+                TreatmentControlPointTime=f"{began:%H%M%S.%f}",
+                NominalBeamEnergy=energy_mev,
+                ScanSpotPositionMap=spots[:, :2].ravel().tolist(),
+                ScanSpotMetersetsDelivered=spots[:, 2].tolist(),
+                ScanSpotTimeOffset=(spots[:, 3] * 1e3).tolist(),
+            )
+        )
+    beam = item(
+        ReferencedBeamNumber=1,
+        CurrentFractionNumber=fraction,
+        TreatmentTerminationStatus=termination,
+        IonControlPointDeliverySequence=points,
+    )
+    return item(
+        SOPClassUID=RTIonBeamsTreatmentRecordStorage,
+        SOPInstanceUID=uid_of(patient, fraction),
+        PatientID=patient,
+        PrimaryDosimeterUnit="MU",
+        TreatmentSessionIonBeamSequence=[beam],
+    )

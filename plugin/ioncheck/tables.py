@@ -56,8 +56,8 @@ def read_table(
             raise IoncheckError(f"{path}, line {title_rows + 1}: two columns are named {name}.")
 
     body = "".join(content.split("\n", title_rows + 1)[title_rows + 1 :])
-    _refuse_long_rows(path, body, separator, len(names), first_line=title_rows + 2)
     try:
+        _refuse_long_rows(path, body, separator, len(names), first_line=title_rows + 2)
         with warnings.catch_warnings(action="ignore"):
             table = pd.read_csv(
                 io.StringIO(separator * (len(names) - 1) + "\n" + body),
@@ -73,7 +73,7 @@ def read_table(
                 na_values=[""],
                 low_memory=False,
             )
-    except ValueError as error:
+    except (ValueError, csv.Error) as error:
         raise IoncheckError(f"{path}: not a readable table: {error}") from error
     table = table.rename(columns=wanted).set_axis(table.index + title_rows + 2).dropna(how="all")
     if table.empty:
@@ -137,14 +137,19 @@ def _find_header(
 
 def _refuse_long_rows(path: Path, body: str, separator: str, width: int, first_line: int) -> None:
     """A decimal comma in a comma-separated file would shift every later cell in silence."""
-    for number, line in enumerate(body.split("\n"), first_line):
-        if line.count(separator) >= width:
-            cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
-            if any(cell.strip() for cell in cells[width:]):
-                raise IoncheckError(
-                    f"{path}, line {number}: {len(cells)} cells under {width} headings. "
-                    "With decimal commas, separate the columns by semicolons."
-                )
+    lines = body.split("\n")
+    if all(line.count(separator) < width for line in lines):
+        return
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = {reader.line_num + first_line - 1: cells for cells in reader if any(cells)}
+    # Empty cells at the end are harmless when every row has them.
+    ragged = separator == "," and len({len(cells) for cells in rows.values()}) > 1
+    for number, cells in rows.items():
+        if len(cells) > width and (ragged or "".join(cells[width:]).strip()):
+            raise IoncheckError(
+                f"{path}, line {number}: {len(cells)} cells under {width} headings. "
+                "With decimal commas, separate the columns by semicolons."
+            )
 
 
 def _typed(

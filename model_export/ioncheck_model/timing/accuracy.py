@@ -8,7 +8,8 @@ from scipy import stats
 
 from ioncheck.arrays import Bools, Floats, Ints
 from ioncheck.timing.card import Spread
-from ioncheck_model.timing.rows import BANDS, band_of
+from ioncheck.timing.timeline import band_of
+from ioncheck_model.timing.rows import BANDS
 from ioncheck_model.timing.sources import Delivery
 
 TAIL = 0.025

@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from ioncheck.arrays import Floats, Floats32, Ints
 from ioncheck.timing import TimingCard
+from ioncheck.timing.timeline import band_of
 from ioncheck_model.timing.export import SAMPLE_KEY, tree_attributes
-from ioncheck_model.timing.rows import BANDS, band_of
+from ioncheck_model.timing.rows import BANDS
 
 # The paper's seven groups. A feature joins the first group with a word in its name.
 GROUPS = {

@@ -14,6 +14,7 @@ from sklearn.preprocessing import OrdinalEncoder, RobustScaler
 from ioncheck.arrays import Floats, Floats32, Ints
 from ioncheck.timing import Cause
 from ioncheck.timing.features import APERTURE_CATEGORIES_MM, ENERGY_CATEGORIES_MEV, PAPER_FEATURES
+from ioncheck_model.timing.grafting import graft
 from ioncheck_model.timing.rows import SLOW_MS, Rows, stratified
 from ioncheck_model.timing.travel import nearby_moves
 
@@ -21,6 +22,11 @@ MAX_FAST_ROWS = 12_000
 MAX_SLOW_ROWS = 40_000
 FILLED_ROWS = 12_000  # moves are copied up to about this many rows
 MAX_COPIES = 12
+MOVES = (Cause.APERTURE, Cause.PLATES)
+LEAF_SHARES = dict(zip(Cause, (2, 14, 40, 42, 2), strict=True))
+PAUSE_FEATURES = ("slowest_leaf_mm", "carriage_y_mm", "spot_y_mm")
+ROWS_PER_LEAF = 8
+MAX_DEPTH = 18
 
 PAPER_SETTINGS: dict[str, Any] = {  # its Table 2
     "n_estimators": 291,
@@ -70,7 +76,7 @@ class Fitted(Struct, frozen=True):
 
 def copies_for(rows: Rows) -> int:
     """How often each move can be copied; 0 when there are no leaves, or moves in plenty."""
-    moves = int((rows.cause >= Cause.APERTURE).sum())
+    moves = int(np.isin(rows.cause, MOVES).sum())
     if rows.deliveries[0].pulses.leaves_mm is None or not moves:
         return 0
     return min(MAX_COPIES, FILLED_ROWS // moves)
@@ -80,24 +86,33 @@ def fit_forest(rows: Rows, deliveries: Ints, seed: int, size: ForestSize, copies
     """Bounded trees on merged rows. Leaves hold weighted means of ms, so sums are unbiased."""
     rng = np.random.default_rng(seed)
     chosen, weight = _sample(rows, deliveries, rng)
-    features, wait_ms = rows.features[chosen], rows.wait_ms[chosen]
-    if copies and (moves := np.flatnonzero(rows.cause[chosen] >= Cause.APERTURE)).size:
+    features, wait_ms, cause = rows.features[chosen], rows.wait_ms[chosen], rows.cause[chosen]
+    if copies and (moves := np.flatnonzero(np.isin(cause, MOVES))).size:
         more, more_ms = nearby_moves(features[moves], wait_ms[moves], rows.names, copies, rng)
         weight[moves] /= copies + 1
         features, wait_ms = np.concatenate([features, more]), np.append(wait_ms, more_ms)
-        weight = np.append(weight, np.repeat(weight[moves], copies))
-    forest = RandomForestRegressor(
-        size.trees,
-        max_leaf_nodes=size.leaves,
-        max_depth=22,
-        min_samples_leaf=2,
-        max_features=0.7,
-        # A bootstrap draws by weight, and would pass over the rare moves that take the time.
-        bootstrap=False,
-        random_state=seed,
-        n_jobs=-1,
-    )
-    return Fitted(forest.fit(features, wait_ms, weight), rows.names)
+        weight, cause = (np.append(a, np.repeat(a[moves], copies)) for a in (weight, cause))
+
+    # There is one pause a beam and it scatters widely, so more features would only fit noise.
+    unseen = [name not in PAUSE_FEATURES for name in rows.names]
+    features[np.outer(cause == Cause.LOW_CHARGE_PAUSE, unseen)] = 0
+
+    forests = {}
+    present = [kind for kind in Cause if (cause == kind).any()]
+    for kind in present:
+        own = cause == kind
+        share = LEAF_SHARES[kind] / sum(LEAF_SHARES[other] for other in present)
+        forests[kind] = RandomForestRegressor(
+            size.trees,
+            max_leaf_nodes=max(2, min(int(share * size.leaves), int(own.sum()) // ROWS_PER_LEAF)),
+            max_depth=MAX_DEPTH,
+            max_features=0.7,
+            # A bootstrap draws by weight, and would pass over the rare steps that take the time.
+            bootstrap=False,
+            random_state=seed,
+            n_jobs=-1,
+        ).fit(features[own], wait_ms[own], weight[own])
+    return Fitted(graft(forests, rows.names), rows.names)
 
 
 def fit_boosting(rows: Rows, deliveries: Ints, seed: int) -> Fitted:
@@ -164,6 +179,7 @@ def _encoder(name: str) -> Any:
 def _sample(rows: Rows, deliveries: Ints, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """A bounded sample of these deliveries' rows, weighted to stand for all of them."""
     usable = np.isin(rows.delivery, deliveries) & (rows.weight > 0)
+    usable &= rows.column("is_first_pulse") == 0
     slow = (rows.cause >= Cause.APERTURE) | (rows.wait_ms > SLOW_MS)
     # Long scans are rare among the fast steps, and a plain sample would miss them.
     lengthy = ~slow & (rows.wait_ms > np.quantile(rows.wait_ms[usable], 0.98))

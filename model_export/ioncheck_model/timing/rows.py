@@ -15,10 +15,9 @@ from ioncheck.timing.features import (
     Steps,
     feature_matrix,
 )
-from ioncheck.timing.timeline import causes
+from ioncheck.timing.timeline import BAND_EDGES_MS, band_of, causes
 from ioncheck_model.timing.sources import Delivery
 
-BAND_EDGES_MS = (50, 500, 1000)  # the paper's four bands
 BANDS = ("0 to 50 ms", "50 to 500 ms", "500 to 1000 ms", "over 1000 ms")
 SLOW_MS = BAND_EDGES_MS[0]
 
@@ -107,10 +106,6 @@ class Rows(Struct, frozen=True, kw_only=True, eq=False):
         return Domain(
             energy_mev=(float(energies_mev.min()), float(energies_mev.max())), steps=steps
         )
-
-
-def band_of(wait_ms: Floats) -> Ints:
-    return np.searchsorted(BAND_EDGES_MS, wait_ms)
 
 
 def sample_by_band(wait_ms: Floats, weight: Floats, size: int, seed: int) -> tuple[Ints, Floats]:

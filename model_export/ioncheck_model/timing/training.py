@@ -158,7 +158,8 @@ def _fit_paper_whole(rows: Rows, options: Options) -> tuple[Fitted, list[Band]]:
 
 def _forest_settings(fitted: Fitted) -> dict[str, Any]:
     settings = fitted.forest.get_params()
-    return {name: settings[name] for name in (*recipes.PAPER_SETTINGS, "max_leaf_nodes")}
+    leaves = max(int(tree.get_n_leaves()) for tree in fitted.forest.estimators_)
+    return {name: settings[name] for name in recipes.PAPER_SETTINGS} | {"leaves": leaves}
 
 
 def _recipe_figures(held_out: HeldOut) -> dict[str, Any]:

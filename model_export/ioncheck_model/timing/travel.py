@@ -43,9 +43,9 @@ def nearby_moves(
     moved = np.repeat(features, copies, axis=0)
     columns = [names.index(name) for name in DISTANCES]
     moved[:, columns] *= rng.lognormal(-(STRETCH**2) / 2, STRETCH, (len(moved), len(columns)))
-    # The energy can change, and the machine can pause, with the leaves all but still.
-    also_waits = moved[:, [names.index("is_energy_change"), names.index("is_tx_pulse")]].any(axis=1)
-    shrunk = np.flatnonzero(also_waits & (rng.random(len(moved)) < SHRUNK_SHARE))
+    # The energy can change with the leaves all but still.
+    new_layer = moved[:, names.index("is_energy_change")] > 0
+    shrunk = np.flatnonzero(new_layer & (rng.random(len(moved)) < SHRUNK_SHARE))
     moved[shrunk[:, None], columns] *= rng.uniform(-0.3, 1, (shrunk.size, 1)).clip(0)
     law_ms = np.repeat((terms @ slopes).max(axis=1), copies)
     shift_ms = (_terms(moved, names) @ slopes).max(axis=1) - law_ms
@@ -54,7 +54,7 @@ def nearby_moves(
 
 def _terms(features: Floats32, names: Sequence[str]) -> Floats:
     """Shape (moves, terms): the distances, then what does not stretch."""
-    wanted = (*DISTANCES, "plates_moved", "is_energy_change", "is_tx_pulse")
+    wanted = (*DISTANCES, "plates_moved", "is_energy_change")
     columns = [features[:, names.index(name)] for name in wanted if name in names]
     return np.column_stack([*columns, np.ones(len(features))])
 

@@ -77,7 +77,7 @@ class GroupTotal(Struct, frozen=True, kw_only=True):
 
 
 class PlanResult(Struct, frozen=True, kw_only=True):
-    """One plan file. With an error, the file was unreadable and has no beams."""
+    """One plan file. An error says why it is unreadable, or why one of its reports is missing."""
 
     file: str
     status: Status
@@ -103,10 +103,11 @@ class CheckResult(Struct, frozen=True, kw_only=True):
     software: str = f"ioncheck {__version__}"
     notice: str = DISCLAIMER
     plans: list[PlanResult]
+    errors: list[str] = field(default_factory=list)  # a summary not written, a report not sent
 
     @property
     def exit_status(self) -> int:
-        if any(plan.error for plan in self.plans):
+        if self.errors or any(plan.error for plan in self.plans):
             return 2
         return 0 if all(plan.status.passed for plan in self.plans) else 1
 
@@ -139,9 +140,11 @@ def _row(plan: PlanResult, beam: BeamResult | None = None) -> dict[str, Any]:
         "file": plan.file,
         "plan_uid": plan.uid,
         "plan_label": plan.label,
+        "source": plan.source,
         "status": str((beam or plan).status),
         **{name: getattr(beam, name, None) for name in _PLAIN_COLUMNS},
         "time_low_s": low_s,
         "time_high_s": high_s,
-        "reasons": " ".join(beam.reasons) if beam else plan.error,
+        "reasons": " ".join(beam.reasons) if beam else None,
+        "error": plan.error,
     }

@@ -15,7 +15,7 @@ PARKED_MM = 200.0  # the tips, when the aperture is not used
 _APART_MM = 16.0 * MAX_POSITION_MM
 
 
-class _Rows(Struct, frozen=True):
+class OutlineRows(Struct, frozen=True):
     """The left and right ends of an outline at ascending y."""
 
     y_mm: Floats
@@ -53,11 +53,11 @@ def place_leaves(beam: Beam, spots: Spots, route: Route, settings: SequencerSett
     tips_mm = _trace(rows, leaf_y_mm + outline[starts, None] * _APART_MM, settings)
     tips_mm += np.array([[-1], [1]]) * settings.leaf_margin_mm
 
-    traced: dict[int, _Rows] = {}
+    traced: dict[int, OutlineRows] = {}
     for index, stated in enumerate(beam.layers):
         if polygons := stated.outline_mm or beam.block_outline_mm:
             if id(polygons) not in traced:
-                traced[id(polygons)] = _rows_of_polygons(polygons)
+                traced[id(polygons)] = rows_of_polygons(polygons)
             groups = slice(*np.searchsorted(layer[starts], [index, index + 1]))
             tips_mm[groups] = _trace(traced[id(polygons)], leaf_y_mm[groups], settings)
 
@@ -65,14 +65,16 @@ def place_leaves(beam: Beam, spots: Spots, route: Route, settings: SequencerSett
     return leaves_mm.reshape(starts.size, -1, 2)
 
 
-def _rows_of_spots(x_mm: Floats, y_mm: Floats) -> _Rows:
+def _rows_of_spots(x_mm: Floats, y_mm: Floats) -> OutlineRows:
     order = np.argsort(y_mm, kind="stable")
     x_mm, y_mm = x_mm[order], y_mm[order]
     starts = np.flatnonzero(changes(np.rint(y_mm / ROW_PITCH_MM)))
-    return _Rows(y_mm[starts], np.minimum.reduceat(x_mm, starts), np.maximum.reduceat(x_mm, starts))
+    return OutlineRows(
+        y_mm[starts], np.minimum.reduceat(x_mm, starts), np.maximum.reduceat(x_mm, starts)
+    )
 
 
-def _rows_of_polygons(polygons: tuple[Floats, ...]) -> _Rows:
+def rows_of_polygons(polygons: tuple[Floats, ...]) -> OutlineRows:
     """Where the edges cross lines of constant y, a row pitch or less apart."""
     (x0, y0), (x1, y1) = (
         np.concatenate([np.roll(polygon, shift, axis=0) for polygon in polygons]).T
@@ -85,7 +87,7 @@ def _rows_of_polygons(polygons: tuple[Floats, ...]) -> _Rows:
     return _rows_of_spots(x_mm, y_mm[line]) if line.size else _rows_of_spots(x0, y0)
 
 
-def _trace(rows: _Rows, leaf_y_mm: Floats, settings: SequencerSettings) -> Floats:
+def _trace(rows: OutlineRows, leaf_y_mm: Floats, settings: SequencerSettings) -> Floats:
     """The tips of both banks, shape (groups, 2, 7), for centres of shape (groups, 7)."""
     first: Ints = nearest(rows.y_mm, leaf_y_mm)
     end = first + 1

@@ -9,6 +9,8 @@ from ioncheck.arrays import Floats, Ints
 from ioncheck.timing.features import APERTURE_CATEGORIES_MM, ENERGY_CHANGE_MEV, Steps
 from ioncheck.timing.pulses import Pulses
 
+BAND_EDGES_MS = (50, 500, 1000)  # of the four bands in which the timing paper gives its errors
+
 
 class Cause(IntEnum):
     """When several things move at once, the whole wait goes to the last of them in this list."""
@@ -31,6 +33,10 @@ def causes(steps: Steps) -> Ints:
     cause[steps.energy_mev > ENERGY_CHANGE_MEV] = Cause.PLATES
     cause[steps.after_low_charge] = Cause.LOW_CHARGE_PAUSE
     return cause
+
+
+def band_of(wait_ms: Floats) -> Ints:
+    return np.searchsorted(BAND_EDGES_MS, wait_ms)
 
 
 class Timeline(Struct, frozen=True, eq=False):
