@@ -18,15 +18,7 @@ class Job(Struct, frozen=True):
 
 
 def find_jobs(paths: Iterable[Path]) -> list[Job]:
-    paths = list(paths)
-    named = set(paths)
-    headers = []
-    for file in walk(paths):
-        if header := read_header(file):
-            headers.append(header)
-        elif file in named and file.suffix.lower() == ".dcm" and not _is_dicom(file):
-            headers.append(Header(file, Holds.PLAN))  # its reader will say what is wrong
-    return link(headers)
+    return link([header for file in walk(paths) if (header := read_header(file))])
 
 
 def link(headers: list[Header]) -> list[Job]:
@@ -50,8 +42,3 @@ def link(headers: list[Header]) -> list[Job]:
         return tuple(dict.fromkeys(related + doses)) if plan.uid else ()
 
     return [Job(h.path, companions(h)) for h in headers if h.holds is Holds.PLAN]
-
-
-def _is_dicom(path: Path) -> bool:
-    with path.open("rb") as file:
-        return b"1.2.840.10008.5.1." in file.read(1024)

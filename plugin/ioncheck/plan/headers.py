@@ -1,9 +1,13 @@
 """What a file is and which others it refers to, without reading its bulk."""
 
+import contextlib
+import os
+import re
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 from pydicom import Dataset, uid
 from pydicom.filereader import read_partial
@@ -12,7 +16,7 @@ from pydicom.tag import BaseTag, Tag
 from ioncheck.errors import IoncheckError
 from ioncheck.files import read_bytes
 from ioncheck.limits import MAX_PLAN_BYTES
-from ioncheck.plan.dataset import is_json, parse_dataset, reading
+from ioncheck.plan.dataset import reading
 from ioncheck.plan.elements import items, text
 
 
@@ -34,60 +38,109 @@ class Header(Struct, frozen=True):
 
 
 _REFERENCES = ("ReferencedRTPlanSequence", "ReferencedStructureSetSequence")
-_TAGS: list[BaseTag | int] = [Tag(name) for name in ("SOPInstanceUID", *_REFERENCES)]
-_START_BYTES = 2**14
+_TAGS = [Tag(name) for name in ("SOPClassUID", "SOPInstanceUID", *_REFERENCES)]
+_START_BYTES = 2**12
+# DICOM JSON opens with a tag. No other JSON does, ioncheck's results included.
+_DICOM_JSON = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"[0-9A-Fa-f]{8}"\s*:')
+_STORAGE_CLASS = re.compile(rb"1\.2\.840\.10008\.(5\.1\.[0-9.]+|1\.3\.10)(?=[^0-9.])")
+_FIRST_GROUPS = (b"\0\0\0\0\4\0\0\0", b"\x02\0", b"\x08\0", b"\0\x08")  # without a preamble
+_CLASSES: dict[str, Holds] = {holds.value: holds for holds in Holds}
 
 
 def walk(paths: Iterable[Path]) -> Iterator[Path]:
-    """The given files and those under the given folders, each once, hidden ones left out."""
-    seen = set()
+    """The given files and those under the given folders, each once."""
+    seen: set[str] = set()
+
+    def visit(path: Path) -> Iterator[Path]:
+        if (real := os.path.realpath(path)) in seen:
+            return
+        seen.add(real)
+        try:
+            below = sorted(path.iterdir())
+        except OSError:  # a file, or a locked folder or dead link that a reader must report
+            yield path
+            return
+        for child in below:
+            if not _is_debris(child):
+                yield from visit(child)
+
     for path in paths:
         if not path.exists():
             raise IoncheckError(f"{path}: no such file or folder.")
-        below = (p for p in path.rglob("*") if p.is_file() and not p.name.startswith("."))
-        for file in sorted(below) if path.is_dir() else [path]:
-            if (resolved := file.resolve()) not in seen:
-                seen.add(resolved)
-                yield file
+        yield from visit(path)
 
 
 def read_header(path: Path) -> Header | None:
-    """None for an image, a report, or anything else that ioncheck has no use for."""
+    """None for an image, a report, or anything else that ioncheck has no use for.
+
+    A file that may be a plan counts as one, so that it cannot vanish in silence.
+    """
     try:
-        with path.open("rb") as file:
-            start = file.read(_START_BYTES)
+        start = _start(path)
     except OSError:
-        return Header(path, Holds.PLAN)  # it may be a plan, so it must not vanish in silence
-    holds = _holds(start)
-    if holds is None:
-        return None
-    try:
-        with reading(path):
-            dataset = _references(path, start)
-            plans, structures = (
-                tuple(text(item, "ReferencedSOPInstanceUID") for item in items(dataset, keyword))
-                for keyword in _REFERENCES
-            )
-            return Header(path, holds, text(dataset, "SOPInstanceUID"), plans, structures)
-    except IoncheckError:
-        return Header(path, holds)
+        return Header(path, Holds.PLAN)
+    if not _looks_like_dicom(start):
+        return Header(path, Holds.PLAN) if path.suffix.lower() == ".dcm" else None
+    with contextlib.suppress(IoncheckError), reading(path):
+        dataset = _json_elements(path) if _is_dicom_json(start) else _binary_elements(path)
+        if sop_class := text(dataset, "SOPClassUID"):
+            return _header(path, _CLASSES[sop_class], dataset) if sop_class in _CLASSES else None
+    # It is damaged. A file names its own class before any that it refers to.
+    if named := _STORAGE_CLASS.search(start):
+        holds = _CLASSES.get(named[0].decode())
+        return holds and Header(path, holds)
+    claims_to_be = start[128:132] == b"DICM" or _is_dicom_json(start) or path.suffix == ".dcm"
+    return Header(path, Holds.PLAN) if claims_to_be else None
 
 
-def _holds(start: bytes) -> Holds | None:
-    """A file names its own class before any that it refers to, so the first UID decides."""
-    if is_json(start):
-        return Holds.PLAN if b'"00080016"' in start and Holds.PLAN.encode() in start else None
-    if start[128:132] != b"DICM" and start[:2] not in (b"\x02\0", b"\x08\0"):
-        return None
-    first = start[max(start.find(b"1.2.840.10008.5.1."), 0) :][:32]
-    if start.find(uid.MediaStorageDirectoryStorage.encode(), 0, 256) >= 0:
-        return None
-    # These four UIDs have an odd length, so a null byte ends them.
-    return next((holds for holds in Holds if first.startswith(holds.encode() + b"\0")), None)
+def is_dicom(path: Path) -> bool:
+    return _looks_like_dicom(_start(path))
 
 
-def _references(path: Path, start: bytes) -> Dataset:
-    if is_json(start):
-        return parse_dataset(read_bytes(path, MAX_PLAN_BYTES), path)
+def _is_debris(path: Path) -> bool:
+    """A file still being written, macOS's companion to a file, or a pipe."""
+    if path.name.startswith("._") or path.name.endswith(".partial"):
+        return True
+    with contextlib.suppress(OSError):
+        return path.exists() and not (path.is_file() or path.is_dir())
+    return False
+
+
+def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        return read_partial(file, lambda tag, *_: tag > _TAGS[-1], force=True, specific_tags=_TAGS)
+        return file.read(_START_BYTES)
+
+
+def _looks_like_dicom(start: bytes) -> bool:
+    return start[128:132] == b"DICM" or start.startswith(_FIRST_GROUPS) or _is_dicom_json(start)
+
+
+def _is_dicom_json(start: bytes) -> bool:
+    return _DICOM_JSON.match(start) is not None
+
+
+def _header(path: Path, holds: Holds, dataset: Dataset) -> Header:
+    plans, structures = (
+        tuple(text(item, "ReferencedSOPInstanceUID") for item in items(dataset, keyword))
+        for keyword in _REFERENCES
+    )
+    return Header(path, holds, text(dataset, "SOPInstanceUID"), plans, structures)
+
+
+def _json_elements(path: Path) -> Dataset:
+    content = read_bytes(path, MAX_PLAN_BYTES).removeprefix(b"\xef\xbb\xbf")
+    elements = msgspec.json.decode(content, type=dict[str, msgspec.Raw])
+    return Dataset.from_json(
+        {tag: msgspec.json.decode(raw) for tag, raw in elements.items() if int(tag, 16) in _TAGS}
+    )
+
+
+def _binary_elements(path: Path) -> Dataset:
+    def up_to(last: BaseTag) -> Dataset:
+        with path.open("rb") as file:
+            return read_partial(
+                file, lambda tag, *_: tag > last, force=True, specific_tags=[*_TAGS]
+            )
+
+    opening = up_to(_TAGS[0])
+    return up_to(_TAGS[-1]) if text(opening, "SOPClassUID") in _CLASSES else opening

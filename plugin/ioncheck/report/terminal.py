@@ -1,58 +1,80 @@
-"""A plan's result in the terminal."""
+"""Plans' results in the terminal."""
 
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Iterator
 
 from ioncheck.check import BeamResult, PlanResult
+from ioncheck.report.beams import LIVE, TEXT_COLUMNS, beam_table, notes, totals
 from ioncheck.report.console import say, show_table
-from ioncheck.report.text import interval, label, number
-
-_HEADINGS = ("Beam", "Status", "Layers", "Spots", "Meterset", "Pulses", "Time s", "95% s")
-_HEADINGS_OUTPUT = ("Option", "R cm", "M cm", "cGy/MU", "Dose Gy", "MU")
+from ioncheck.report.text import label
+from ioncheck.status import Status
 
 
 def show_plan(plan: PlanResult) -> None:
-    if plan.error:
-        say("Error: ", plan.error, stderr=True)
-        return
-    source = "live plan" if plan.source == "live plan" else plan.file
-    say(f"{plan.label} ({source}): ", plan.status, style="bold")
-    show_table(_HEADINGS + _HEADINGS_OUTPUT, map(_row, plan.beams), left=2)
-    for total in plan.totals:
-        if total.time_s is not None:
-            say(f"Fraction group {total.fraction_group}: {total.time_s:,.1f} s a fraction.")
-    for beam in plan.beams:
-        if beam.time_breakdown_s:
-            parts = (f"{label(cause)} {s:,.1f}" for cause, s in beam.time_breakdown_s.items())
-            say(f"Beam {beam.number} in s: {', '.join(parts)}.", style="dim")
-
-    # Beams mostly share their notes, so each note is said once with the beams it is about.
-    notes: dict[str, list[int]] = defaultdict(list)
-    for texts in (lambda beam: [f"{beam.covers}."], lambda beam: beam.reasons):
+    if plan.beams:
+        say(f"{_named(plan)}: ", plan.status, style="bold")
+        show_table(*beam_table(plan.beams), left=TEXT_COLUMNS)
+        for line in totals(plan):
+            say(line)
         for beam in plan.beams:
-            for note in texts(beam):
-                notes[note].append(beam.number)
-    for note, numbers in notes.items():
-        say(f"Beam{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}: {note}")
-    for path in plan.reports:
-        say(f"Wrote {path}", style="dim")
+            if beam.time_breakdown_s:
+                parts = (f"{label(cause)} {s:,.1f}" for cause, s in beam.time_breakdown_s.items())
+                say(f"Beam {beam.number} in s: {', '.join(parts)}.", style="dim")
+        for note in notes(plan.beams):
+            say(note)
+        for path in plan.reports:
+            say(f"Wrote {path}", style="dim")
+        say()
+    show_error(plan.error)
+
+
+def show_sentences(plan: PlanResult) -> None:
+    """One paragraph that reads well in a dialog or a comment. The two scripts show it."""
+    if plan.beams:
+        say(f"Plan {plan.label}{f' ({LIVE})' * (plan.source == 'live plan')}: ", plan.status)
+        for beam in plan.beams:
+            say(f"Beam {beam.number} {beam.name}".rstrip(), ": ", beam.status, *_figures(beam))
+        for line in totals(plan) + notes(plan.beams) + [f"Wrote {path}" for path in plan.reports]:
+            say(line)
+    else:
+        say("The plan could not be read.")
     say()
+    show_error(plan.error)
 
 
-def _row(beam: BeamResult) -> tuple[str, ...]:
-    meterset = f"{beam.meterset:.4g}" if (beam.meterset or 0) >= 1e7 else number(beam.meterset, 1)
-    return (
-        f"{beam.number} {beam.name}",
-        beam.status,
-        number(beam.layers),
-        number(beam.spots),
-        meterset and f"{meterset} {beam.meterset_unit or ''}",
-        number(beam.pulses),
-        number(beam.time_s, 1),
-        interval(beam.time_interval_s),
-        number(beam.option),
-        number(beam.range_cm, 1),
-        number(beam.modulation_cm, 1),
-        number(beam.output_cgy_per_mu, 3),
-        number(beam.dose_gy, 3),
-        number(beam.mu, 1),
-    )
+def show_line(plan: PlanResult, place: str) -> None:
+    """One line, for a batch too long to read as tables."""
+    if plan.beams:
+        remarks = " ".join(totals(plan) + notes(plan.beams))
+        say(f"{place} {_named(plan)}: ", plan.status, f". {remarks}")
+    show_error(plan.error)
+
+
+def show_tally(statuses: Counter[Status]) -> None:
+    counts = ", ".join(f"{statuses[s]:,} {label(s)}" for s in reversed(Status) if statuses[s])
+    say(f"{statuses.total():,} plans: {counts}. Each status covers only what its plan's lines say.")
+
+
+def show_error(error: str | None) -> None:
+    if error:
+        say("Error: ", error, stderr=True)
+
+
+def _figures(beam: BeamResult) -> Iterator[str]:
+    """Without thousands separators, which a reader used to decimal commas could misread."""
+    if beam.meterset is not None:
+        yield f"; planned {beam.meterset:.6g} {beam.meterset_unit or ''}".rstrip()
+    if beam.time_s is not None:
+        yield f"; {beam.time_s:.1f} s"
+    if beam.time_interval_s:
+        yield " (95%: {:.1f} to {:.1f})".format(*beam.time_interval_s)
+    if beam.option is not None:
+        yield f"; option {beam.option}, R {beam.range_cm:g} cm, M {beam.modulation_cm:g} cm"
+    if beam.output_cgy_per_mu is not None:
+        yield f"; {beam.output_cgy_per_mu:.3f} cGy/MU"
+    if beam.mu is not None:
+        yield f"; calculated {beam.mu:.1f} MU"
+
+
+def _named(plan: PlanResult) -> str:
+    return f"{plan.label} ({LIVE if plan.source == 'live plan' else plan.file})"
