@@ -141,10 +141,10 @@ def _refuse_long_rows(path: Path, body: str, separator: str, width: int, first_l
     if all(line.count(separator) < width for line in lines):
         return
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = {reader.line_num + first_line - 1: cells for cells in reader if any(cells)}
+    rows = [(first_line + reader.line_num - 1, cells) for cells in reader if any(cells)]
     # Empty cells at the end are harmless when every row has them.
-    ragged = separator == "," and len({len(cells) for cells in rows.values()}) > 1
-    for number, cells in rows.items():
+    ragged = separator == "," and len({len(cells) for _, cells in rows}) > 1
+    for number, cells in rows:
         if len(cells) > width and (ragged or "".join(cells[width:]).strip()):
             raise IoncheckError(
                 f"{path}, line {number}: {len(cells)} cells under {width} headings. "

@@ -53,7 +53,7 @@ def new_patients(simulated, folder, machine, model, paintings):
             inside += [estimate.interval_s[0] <= s <= estimate.interval_s[1] for s in days_s]
     known, planned, true = np.array([known, planned, true])
     line = (
-        f"  new patients, {paintings} painting(s): waits {np.concatenate(wait_errors).mean():.3f} ms;"
+        f"  new, painted {paintings}x: waits {np.concatenate(wait_errors).mean():.3f} ms;"
         f" beams {np.abs(known / true - 1).mean():.2%}, bias {known.sum() / true.sum() - 1:+.2%}"
     )
     if paintings == 1:

@@ -1,13 +1,17 @@
 """The machines and plans that ship with the plugin."""
 
+import shutil
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from ioncheck.files import write_whole
+from ioncheck.machine.settings import SETTINGS_FILE, settings_template
 from ioncheck.timing.card import FOREST
-from ioncheck_model.folder import install_model, settings_for
+from ioncheck_model.folder import install_model, mark_simulated, settings_for
+from ioncheck_model.simulate import scattering
+from ioncheck_model.simulate.beam_data import DEMO_BEAM_DATA
 from ioncheck_model.simulate.clinic import write_clinic
 from ioncheck_model.simulate.plans import dicom_bytes, plan_dataset, scanned_beam, target_layers
 from ioncheck_model.simulate.scanning import DEMO
@@ -19,9 +23,20 @@ from ioncheck_model.timing.training import Options, train
 DEMO_FOREST = ForestSize(trees=10, leaves=1000)  # under 1 MB
 
 
-def build_scanning_demo(machines: Path, plans: Path, seed: int) -> None:
+def build_demo(out: Path, seed: int) -> None:
+    """Write `machines/` and `plans/` afresh. Seed 1 gives the bundled ones."""
+    mark_simulated(out)
+    machines, plans = out / "machines", out / "plans"
+    for name in (DEMO.name, scattering.DEMO_NAME):
+        shutil.rmtree(machines / name, ignore_errors=True)
+    _build_scanning_demo(machines, plans, seed)
+    scattering.build_demo(machines, plans, seed)
+
+
+def _build_scanning_demo(machines: Path, plans: Path, seed: int) -> None:
     """Commission demo-s250i from simulated logs, exactly as a site's machine would be."""
     folder = machines / DEMO.name
+    write_whole(folder / SETTINGS_FILE, settings_template(DEMO.name) + DEMO_BEAM_DATA)
     settings = settings_for(folder, DEMO.name)
     with tempfile.TemporaryDirectory() as scratch:
         clinic = Path(scratch)

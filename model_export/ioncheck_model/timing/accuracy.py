@@ -105,14 +105,20 @@ class BeamTimes(Struct, frozen=True, eq=False):
 
     def spread(self) -> Spread:
         """Errors may grow with the time, with its root, or not at all: the narrowest rule wins."""
+        if not self._enough:  # to choose by would be to choose by luck
+            return self._spread(0.5)
         spreads = [self._spread(exponent) for exponent in EXPONENTS]
         return min(spreads, key=lambda s: np.mean(np.diff(self.bounds_s(s)).T / self.predicted_s))
 
+    @property
+    def _enough(self) -> bool:
+        return (self.delivery.size + 1) * TAIL >= 1
+
     def _spread(self, exponent: float) -> Spread:
         errors = np.sort((self.logged_s - self.predicted_s) / self.predicted_s**exponent)
-        # Conformal ranks: a new error falls beyond each with a chance of at most 2.5%.
-        if rank := int((errors.size + 1) * TAIL):
-            low, high = errors[rank - 1], errors[-rank]
+        # Weibull's positions: a new error falls beyond each end with a chance of 2.5%.
+        if self._enough:
+            low, high = np.quantile(errors, [TAIL, 1 - TAIL], method="weibull")
         else:  # too few logs for that; Student's prediction interval, but never inside the extremes
             beams = max(np.unique(self.delivery).size, 2)
             half = stats.t.ppf(1 - TAIL, beams - 1) * errors.std() * np.sqrt(1 + 2 / (beams - 1))

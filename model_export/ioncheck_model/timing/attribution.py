@@ -21,7 +21,7 @@ GROUPS = {
     "aperture": ("aperture", "leaf", "carriage"),
     "energy": ("energy", "plates"),
     "charge": ("charge",),
-    "spot": ("spot", "height"),
+    "spot": ("spot",),
 }
 
 

@@ -17,7 +17,7 @@ from ioncheck.timing import Pulses
 from ioncheck.timing.estimate import plan_aperture
 from ioncheck.timing.leaves import leaf_offsets_mm, place_leaves
 from ioncheck.timing.plates import range_in_water_mm
-from ioncheck.timing.route import plan_route
+from ioncheck.timing.route import plan_route, spot_tiles
 from ioncheck.timing.sequencer import sequence
 from ioncheck_model.timing.pairs import Pair
 
@@ -40,7 +40,8 @@ class Calibrator:
         stride = math.ceil(len(pairs) / MAX_SEARCHED_PAIRS)
         spaced = [pair for pair in pairs if _repainted(pair)][:5] + pairs[::stride]
         self.searched = list(dict.fromkeys(spaced))
-        self.route_score = self._scorer(_route_agreement)
+        self.group_score = self._scorer(_group_agreement)
+        self.order_score = self._scorer(_order_agreement)
         self.leaf_score = self._scorer(lambda pair, s: -_leaf_error_mm(pair, s))
         self.layer_score = self._scorer(_layer_agreement)
 
@@ -73,23 +74,29 @@ class Calibrator:
         scores = np.array([score(replace(self.start, **one))[used].mean() for one in tried])
         return [tried[i] for i in np.flatnonzero(scores >= scores.max() - 1e-9)]
 
+    def grouping(self) -> Changes:
+        """How all the pairs were cut into groups."""
+        return self._groups(np.ones(len(self.searched), dtype=bool))
+
     def _route(self, used: Bools) -> Changes:
-        scans = _grid(
-            scan_order=("serpentine", "raster", "plan"),
+        scans = _grid(scan_order=("serpentine", "raster", "plan"), row_start=("left", "right"))
+        return self._best(self.order_score, used, self._groups(used), scans)[0]
+
+    def _groups(self, used: Bools) -> Changes:
+        best: Changes = {}
+        bands = _grid(
             row_order=("up", "down"),
-            row_start=("left", "right"),
+            banding=("fixed", "greedy", "even"),
+            group_height_mm=HEIGHTS_MM,
         )
-        best = self._best(self.route_score, used, {}, scans)[0]
-        bands = _grid(banding=("fixed", "greedy", "even"), group_height_mm=HEIGHTS_MM)
-        best = self._best(self.route_score, used, best, bands)[0]
-        widths = _grid(group_width_mm=(None, *WIDTHS_MM))
-        best = self._best(self.route_score, used, best, widths)[0]
+        for candidates in (bands, _grid(group_width_mm=(None, *WIDTHS_MM))):
+            best = self._best(self.group_score, used, best, candidates)[0]
         for name in ("group_height_mm", "group_width_mm"):
             if (coarse_mm := best.get(name)) not in (None, ONE_GROUP_MM):
                 finer = _grid(**{name: (coarse_mm + np.arange(-4, 4.1, 0.25)).tolist()})
-                ties = self._best(self.route_score, used, best, finer)
+                ties = self._best(self.group_score, used, best, finer)
                 best = ties[len(ties) // 2]  # the middle is the safest for other spot spacings
-        return self._best(self.route_score, used, best, scans)[0]
+        return best
 
     def _leaves(self, used: Bools) -> Changes:
         pairs = [pair for pair, chosen in zip(self.searched, used, strict=True) if chosen]
@@ -180,15 +187,19 @@ def _leaf_widths(pairs: list[Pair], settings: SequencerSettings) -> Changes:
     return {"leaf_widths_mm": tuple(widths_mm.tolist())} if widths_mm.min() > 0 else {}
 
 
-def _route_agreement(pair: Pair, settings: SequencerSettings) -> float:
-    """The share of logged steps that the route also takes, plus how well its groups are cut."""
-    keep_order = np.array([layer.fixed_order for layer in pair.beam.layers])
-    route = plan_route(pair.spots, keep_order, settings)
-    place = np.argsort(route.order)[pair.route.order]
+def _group_agreement(pair: Pair, settings: SequencerSettings) -> float:
+    """Less the share of the aperture moves within layers that only one side makes."""
     within = ~changes(pair.spots.layer[pair.route.order])
-    cut, logged_cut = changes(route.group[place]) & within, changes(pair.route.group) & within
-    followed = (np.diff(place) == 1)[within[1:]].sum() / max(within.sum(), 1)
-    return float(followed - (cut != logged_cut).sum() / (cut.sum() + logged_cut.sum() + 1))
+    cut = changes(spot_tiles(pair.spots, settings)[pair.route.order]) & within
+    logged_cut = changes(pair.route.group) & within
+    return -float((cut != logged_cut).sum() / (cut.sum() + logged_cut.sum() + 1))
+
+
+def _order_agreement(pair: Pair, settings: SequencerSettings) -> float:
+    """The share of the logged steps that the route also takes."""
+    keep_order = np.array([layer.fixed_order for layer in pair.beam.layers])
+    place = np.argsort(plan_route(pair.spots, keep_order, settings).order)[pair.route.order]
+    return float((np.diff(place, prepend=0) == 1).mean())
 
 
 def _logged_leaves_mm(pair: Pair) -> Floats:

@@ -14,8 +14,7 @@ from ioncheck.plan import read_plan
 from ioncheck.report.page import render_page
 from ioncheck.timing import TimingCard
 from ioncheck.timing.card import FOREST
-from ioncheck.timing.features import feature_matrix
-from ioncheck.timing.predict import steps_for
+from ioncheck.timing.features import Steps, feature_matrix
 from ioncheck_model.folder import open_machine
 from ioncheck_model.timing.attribution import Attribution
 from ioncheck_model.timing.plots import attribution_plots
@@ -55,7 +54,7 @@ def explain_timing(
         if others and beam is None:
             raise IoncheckError(f"{read.path}: it has several beams. Choose one with --beam.")
         timed = beam_timeline(read, chosen, Machines((opened,), opened))
-        steps = steps_for(timed.timeline.pulses, model.card)
+        steps = Steps(timed.timeline.pulses)
         pulses = np.bincount(steps.of_pulse).astype(float)
         rows, weight = sample_by_band(timed.timeline.wait_ms[steps.rows], pulses, BEAM_STEPS, 0)
         sample = feature_matrix(steps, model.card.features)[rows], weight

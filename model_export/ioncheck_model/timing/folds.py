@@ -105,13 +105,10 @@ def coverage_percent(beams: BeamTimes, fold: Ints) -> float:
 
 
 def _sequenced(pair: Pair, sequencer: SequencerSettings, settings: Settings) -> Pulses:
-    """The plan's pulses, without what the logs lack and the model has therefore never seen."""
     try:
-        pulses = sequence(pair.beam, pair.sequencer(sequencer, settings))
+        return sequence(pair.beam, pair.sequencer(sequencer, settings))
     except NotCheckable as error:
         raise IoncheckError(f"Plan {pair.delivery.plan_uid}: {error}") from error
-    logged = pair.delivery.pulses
-    return pulses.keeping(leaves=logged.leaves_mm is not None, plates=logged.plates is not None)
 
 
 def _moves(pulses: Pulses) -> int:

@@ -14,6 +14,7 @@ from ioncheck.machine.sequencer_settings import SequencerSettings
 from ioncheck.plan import Beam, Spots, read_plan
 from ioncheck.plan.headers import Holds, read_header, walk
 from ioncheck.report.console import progress
+from ioncheck.timing.completion import as_delivered
 from ioncheck.timing.estimate import plan_aperture
 from ioncheck.timing.route import Route
 from ioncheck_model.timing.rows import SLOW_MS
@@ -95,10 +96,23 @@ def _match(number: int, beam: Beam, spots: Spots, delivery: Delivery) -> Pair | 
     if np.mean(distance < MATCH_DISTANCE) < MATCHED_SHARE:
         return None
     first = np.sort(np.unique(spot, return_index=True)[1])
-    order, first_pulse = spot[first], visits[first]
+    return _pair(number, beam, spots, delivery, spot[first], visits[first])
+
+
+def pair_with_itself(number: int, delivery: Delivery) -> Pair:
+    """A log needs no plan to show how its spots were grouped."""
+    beam, spots, first_pulse = as_delivered(delivery.pulses)
+    return _pair(number, beam, spots, delivery, np.arange(len(spots)), first_pulse)
+
+
+def _pair(
+    number: int, beam: Beam, spots: Spots, delivery: Delivery, order: Ints, first_pulse: Ints
+) -> Pair:
+    pulses = delivery.pulses
     setting = pulses.aperture
     if pulses.leaves_mm is None:  # a slow step within a layer is then the only sign of a move
-        setting = np.cumsum(np.fmin.reduce(delivery.waits_ms) > SLOW_MS)
+        paused = np.diff(pulses.low_charge, prepend=pulses.low_charge[0])
+        setting = np.cumsum((np.fmin.reduce(delivery.waits_ms) > SLOW_MS) & ~paused)
     group = run_index(changes(spots.layer[order], setting[first_pulse]))
     return Pair(
         number=number,

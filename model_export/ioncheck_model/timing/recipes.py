@@ -75,11 +75,9 @@ class Fitted(Struct, frozen=True):
 
 
 def copies_for(rows: Rows) -> int:
-    """How often each move can be copied; 0 when there are no leaves, or moves in plenty."""
+    """How often each move can be copied; 0 when there are moves in plenty."""
     moves = int(np.isin(rows.cause, MOVES).sum())
-    if rows.deliveries[0].pulses.leaves_mm is None or not moves:
-        return 0
-    return min(MAX_COPIES, FILLED_ROWS // moves)
+    return min(MAX_COPIES, FILLED_ROWS // moves) if moves else 0
 
 
 def fit_forest(rows: Rows, deliveries: Ints, seed: int, size: ForestSize, copies: int) -> Fitted:

@@ -6,15 +6,11 @@ import numpy as np
 from msgspec import Struct
 
 from ioncheck.arrays import Floats, Floats32, Ints
+from ioncheck.machine.sequencer_settings import SequencerSettings
 from ioncheck.timing import Cause
 from ioncheck.timing.card import Domain
-from ioncheck.timing.features import (
-    MECHANICAL_FEATURES,
-    PAPER_FEATURES,
-    POSITION_FEATURES,
-    Steps,
-    feature_matrix,
-)
+from ioncheck.timing.completion import completed
+from ioncheck.timing.features import FEATURES, Steps, feature_matrix
 from ioncheck.timing.timeline import BAND_EDGES_MS, band_of, causes
 from ioncheck_model.timing.sources import Delivery
 
@@ -44,14 +40,13 @@ class Rows(Struct, frozen=True, kw_only=True, eq=False):
     of_pulse: list[Ints]  # for each delivery, the row of each pulse
 
     @classmethod
-    def of(cls, deliveries: list[Delivery]) -> Self:
-        names = (*PAPER_FEATURES, *MECHANICAL_FEATURES)
-        if deliveries[0].pulses.leaves_mm is None:
-            names = (*names, *POSITION_FEATURES)
+    def of(cls, deliveries: list[Delivery], sequencer: SequencerSettings) -> Self:
+        """The sequencer stands in for any leaves or plates that the logs do not hold."""
+        names = tuple(FEATURES)
         features, cause, sums_ms, weights, of_pulse = [], [], [], [], []
         first_row, stalled_ms = 0, 0.0
         for delivery in deliveries:
-            steps = Steps(delivery.pulses)
+            steps = Steps(completed(delivery.pulses, sequencer))
             calm_ms = _without_stalls(delivery.waits_ms)
             stalled_ms += float(np.nansum(delivery.waits_ms - calm_ms))
             features.append(feature_matrix(steps, names))

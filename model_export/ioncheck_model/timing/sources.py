@@ -137,7 +137,7 @@ def _screen(
             continue
         p = log.pulses
         sequence = _digest(p.x_mm, p.y_mm, p.energy_mev, p.charge_pc, p.aperture, p.leaves_mm)
-        digest = _digest(log.time_ms.round(2), p.x_mm.round(1))
+        digest = _digest(log.time_ms.round(2), p.x_mm.round(1), p.y_mm.round(1))
         if digest in seen:
             left_out.append(LeftOut(Fault.DUPLICATE, log.path, f"the same as {seen[digest].name}."))
         elif digest in known:

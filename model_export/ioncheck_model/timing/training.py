@@ -27,7 +27,7 @@ from ioncheck_model.timing.folds import (
     cross_validate,
     cross_validate_plans,
 )
-from ioncheck_model.timing.pairs import Pair
+from ioncheck_model.timing.pairs import Pair, pair_with_itself
 from ioncheck_model.timing.recipes import Fitted, ForestSize
 from ioncheck_model.timing.rows import Rows, sample_by_band
 from ioncheck_model.timing.sources import Fault, Logs
@@ -63,7 +63,14 @@ class Trained(Struct, frozen=True, kw_only=True, eq=False):
 
 
 def train(logs: Logs, pairs: list[Pair], settings: Settings, options: Options) -> Trained:
-    rows, seed = Rows.of(logs.deliveries), options.seed
+    first, seed = logs.deliveries[0].pulses, options.seed
+    sequencer = msgspec.convert(settings.sequencer, SequencerSettings)
+    grouping = {}
+    if first.leaves_mm is None:
+        alone = [pair_with_itself(*numbered) for numbered in enumerate(logs.deliveries)]
+        grouping = Calibrator(alone, sequencer, settings.sequencer).grouping()
+        sequencer = msgspec.structs.replace(sequencer, **grouping)
+    rows = Rows.of(logs.deliveries, sequencer)
     fold = assign_folds(logs.deliveries, seed)
     forest = partial(recipes.fit_forest, rows, seed=seed, size=options.size)
     forests = {FOREST_NAME: partial(forest, copies=0)}
@@ -89,14 +96,13 @@ def train(logs: Logs, pairs: list[Pair], settings: Settings, options: Options) -
     sample, weight = sample_by_band(rows.wait_ms, rows.weight, SAMPLE_STEPS, seed)
     onnx = export_forest(fitted, rows.features[sample], weight)
 
-    sequencer, plan_only = msgspec.convert(settings.sequencer, SequencerSettings), None
+    plan_only = None
     learned: tuple[str, ...] = ()
     if pairs:
-        calibrator = Calibrator(pairs, sequencer, settings.sequencer)
+        calibrator = Calibrator(pairs, sequencer, settings.sequencer | grouping)
         plan_only = cross_validate_plans(chosen, calibrator, fold, settings)
         sequencer, learned = calibrator.calibrate(range(fold.size))
 
-    first = logs.deliveries[0].pulses
     patients = len({delivery.patient for delivery in logs.deliveries})
     card = TimingCard(
         **card_fields("timing", {FOREST: onnx}),
@@ -112,7 +118,7 @@ def train(logs: Logs, pairs: list[Pair], settings: Settings, options: Options) -
         patients=patients,
         domain=rows.domain(),
         sequencer=sequencer,
-        learned=learned,
+        learned=(*learned, *grouping),
         apertures=tuple(
             sorted({aperture_kind(p.beam, p.sequencer(sequencer, settings)) for p in pairs})
         ),

@@ -10,9 +10,8 @@ from ioncheck.arrays import Floats
 from ioncheck.errors import IoncheckError, NotCheckable
 from ioncheck.machine import Machine
 from ioncheck.machine.sequencer_settings import TimingSettings
-from ioncheck.timing import TimingCard, estimate_beam
+from ioncheck.timing import TimingCard, estimate_beam, estimate_pulses
 from ioncheck.timing.card import Spread
-from ioncheck.timing.predict import predict
 from ioncheck_model.folder import is_marked_simulated
 from ioncheck_model.timing.accuracy import BeamTimes
 from ioncheck_model.timing.pairs import pair_with_plans
@@ -50,7 +49,9 @@ def validate_timing(
     if gathered.count < MIN_LOGS:
         raise IoncheckError(f"{logs}: {gathered.count} new logs; a verdict needs {MIN_LOGS}.")
     try:
-        predicted_ms = [predict(delivery.pulses, model)[0].wait_ms for delivery in deliveries]
+        predicted_ms = [
+            estimate_pulses(d.pulses, machine, model).timeline.wait_ms for d in deliveries
+        ]
     except NotCheckable as error:
         raise IoncheckError(f"{logs}: {error}") from error
     known = BeamTimes.of(deliveries, predicted_ms)

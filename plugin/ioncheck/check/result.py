@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from ioncheck.files import pretty_json
 from ioncheck.machine import Provenance
+from ioncheck.output.monitor_units import MU_NOT_CHECKED
 from ioncheck.plan import Kind
 from ioncheck.status import DISCLAIMER, SIMULATED, Status
 from ioncheck.version import __version__
@@ -15,7 +16,6 @@ from ioncheck.version import __version__
 if TYPE_CHECKING:
     import pandas as pd
 
-MU_NOT_CHECKED = "MU not checked"
 NO_TIME = "no predicted time"
 
 

@@ -11,7 +11,7 @@ from ioncheck.machine.sequencer_settings import ApertureMode, SequencerSettings
 from ioncheck.plan import Beam
 from ioncheck.status import Finding, review
 from ioncheck.timing.card import Spread, TimingCard
-from ioncheck.timing.predict import predict
+from ioncheck.timing.predict import known_sequence, predict
 from ioncheck.timing.pulses import Pulses
 from ioncheck.timing.sequencer import is_converted, sequence, spot_charges_pc
 from ioncheck.timing.timeline import Timeline
@@ -108,7 +108,7 @@ def estimate_beam(
 
 def estimate_pulses(pulses: Pulses, machine: Machine, model: Model[TimingCard]) -> Estimate:
     """For a known sequence, which is timed as it stands."""
-    return _estimate(pulses, machine, model, model.card.known_sequence)
+    return _estimate(known_sequence(pulses, model.card), machine, model, model.card.known_sequence)
 
 
 def _estimate(

@@ -81,14 +81,6 @@ class Steps:
     def total_movement(self) -> Floats:
         return np.asarray(np.sqrt(self.aperture_mm**2 + self.spot_mm**2 + self.energy_mev**2))
 
-    @cached_property
-    def height_in_layer_mm(self) -> Floats:
-        """For each pulse, how far it lies in y from its layer's first."""
-        new_layer = changes(self.pulses.energy_mev)
-        return np.asarray(
-            np.abs(self.pulses.y_mm - self.pulses.y_mm[new_layer][run_index(new_layer)])
-        )
-
 
 Feature = Callable[[Steps], NDArray[Any]]
 
@@ -126,13 +118,7 @@ MECHANICAL_FEATURES: dict[str, Feature] = {
     "plates_moved": lambda s: s.plates_moved,
 }
 
-# For logs without leaves: the aperture tends to move at the same heights in every layer.
-POSITION_FEATURES: dict[str, Feature] = {
-    "height_before_mm": lambda s: s.height_in_layer_mm[s.before] * (s.dy_mm > 0),
-    "height_after_mm": lambda s: s.height_in_layer_mm[s.rows] * (s.dy_mm > 0),
-}
-
-FEATURES = PAPER_FEATURES | MECHANICAL_FEATURES | POSITION_FEATURES
+FEATURES = PAPER_FEATURES | MECHANICAL_FEATURES
 
 
 def feature_matrix(steps: Steps, names: Sequence[str]) -> Floats32:

@@ -1,11 +1,13 @@
 """Pulses through the forest."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from ioncheck.arrays import Bools, Floats, Ints
 from ioncheck.errors import NotCheckable
 from ioncheck.machine import Model
 from ioncheck.timing.card import FOREST, FOREST_INPUT, Domain, TimingCard
+from ioncheck.timing.completion import completed
 from ioncheck.timing.features import FEATURES, Steps, feature_matrix
 from ioncheck.timing.pulses import Pulses
 from ioncheck.timing.timeline import Cause, Timeline, causes
@@ -14,20 +16,25 @@ DOMAIN_MARGIN = 0.1  # of a feature's largest training value
 ENERGY_MARGIN_MEV = 5.0
 
 
-def steps_for(pulses: Pulses, card: TimingCard) -> Steps:
-    """The steps as the model saw them in training: without what its logs did not hold."""
+def known_sequence(pulses: Pulses, card: TimingCard) -> Pulses:
+    """Logged pulses as the model saw them in training: what its logs lacked is assumed again."""
     for needed, table, name in (
         (card.has_leaves, pulses.leaves_mm, "leaf"),
         (card.has_plates, pulses.plates, "plate"),
     ):
         if needed and table is None:
             raise NotCheckable(f"The model was trained with {name} columns, and these are missing.")
-    return Steps(pulses.keeping(leaves=card.has_leaves, plates=card.has_plates))
+    kept = replace(
+        pulses,
+        leaves_mm=pulses.leaves_mm if card.has_leaves else None,
+        plates=pulses.plates if card.has_plates else None,
+    )
+    return completed(kept, card.sequencer)
 
 
 def predict(pulses: Pulses, model: Model[TimingCard]) -> tuple[Timeline, Bools]:
     """The timeline, and for each pulse whether the step into it lies outside the training data."""
-    steps = steps_for(pulses, model.card)
+    steps = Steps(pulses)
     (target,) = model.run(FOREST, {FOREST_INPUT: feature_matrix(steps, model.card.features)})
     wait_ms: Floats = target.ravel().astype(float)
     if model.card.log_target:

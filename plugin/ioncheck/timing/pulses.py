@@ -32,14 +32,6 @@ class Pulses(Struct, frozen=True, kw_only=True, eq=False):
     def __len__(self) -> int:
         return self.x_mm.size
 
-    def keeping(self, *, leaves: bool, plates: bool) -> Self:
-        """As a log would hold them that lacks the leaves or the plates."""
-        return replace(
-            self,
-            leaves_mm=self.leaves_mm if leaves else None,
-            plates=self.plates if plates else None,
-        )
-
     def take(self, rows: Ints | slice) -> Self:
         """These rows, in this order."""
         return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})

@@ -16,32 +16,41 @@ class Route(Struct, frozen=True, eq=False):
     group: Ints  # of each entry in `order`, counting up from 0
 
 
+def spot_tiles(spots: Spots, settings: SequencerSettings) -> Ints:
+    """Spots that can share an aperture setting get one number; they rise in order of delivery."""
+    if settings.aperture == "none":
+        return spots.layer
+    starts = np.flatnonzero(changes(spots.layer))
+    tile = _bands(_up_mm(spots, settings), spots.layer, starts, settings)
+    if settings.group_width_mm is not None:
+        column = ((_along_mm(spots, settings) + EDGE_MM) / settings.group_width_mm).astype(np.intp)
+        tile = tile * (int(column.max()) + 1) + column
+    return spots.layer * (int(tile.max()) + 1) + tile
+
+
 def plan_route(spots: Spots, keep_order: Bools, settings: SequencerSettings) -> Route:
     """`keep_order` says for each layer whether its spots must stay in file order."""
-    starts = np.flatnonzero(changes(spots.layer))
-    up_mm = _from_edge(spots.y_mm if settings.row_order == "up" else -spots.y_mm, spots, starts)
-    along_mm = _from_edge(
-        spots.x_mm if settings.row_start == "left" else -spots.x_mm, spots, starts
-    )
-    tile = np.zeros_like(spots.layer)
-    if settings.aperture != "none":
-        tile = _bands(up_mm, spots.layer, starts, settings)
-        if settings.group_width_mm is not None:
-            column = ((along_mm + EDGE_MM) / settings.group_width_mm).astype(np.intp)
-            tile = tile * (column.max() + 1) + column
-    tile = spots.layer * (tile.max() + 1) + tile
-
+    tile = spot_tiles(spots, settings)
     if settings.scan_order == "plan":
         order = np.argsort(tile, kind="stable")
     else:
-        order = _scan(tile, up_mm, along_mm, serpentine=settings.scan_order == "serpentine")
+        serpentine = settings.scan_order == "serpentine"
+        order = _scan(tile, _up_mm(spots, settings), _along_mm(spots, settings), serpentine)
     # Sorting leaves every layer on the rows that it had, so a layer can keep its file order.
     order = np.where(keep_order[spots.layer], np.arange(len(spots)), order)
     return Route(order, run_index(changes(tile[order])))
 
 
-def _from_edge(position_mm: Floats, spots: Spots, starts: Ints) -> Floats:
-    return position_mm - np.minimum.reduceat(position_mm, starts)[spots.layer]
+def _up_mm(spots: Spots, settings: SequencerSettings) -> Floats:
+    return _from_edge(spots.y_mm if settings.row_order == "up" else -spots.y_mm, spots.layer)
+
+
+def _along_mm(spots: Spots, settings: SequencerSettings) -> Floats:
+    return _from_edge(spots.x_mm if settings.row_start == "left" else -spots.x_mm, spots.layer)
+
+
+def _from_edge(position_mm: Floats, layer: Ints) -> Floats:
+    return position_mm - np.minimum.reduceat(position_mm, np.flatnonzero(changes(layer)))[layer]
 
 
 def _bands(up_mm: Floats, layer: Ints, starts: Ints, settings: SequencerSettings) -> Ints:
@@ -60,7 +69,7 @@ def _bands(up_mm: Floats, layer: Ints, starts: Ints, settings: SequencerSettings
     return band
 
 
-def _scan(tile: Ints, up_mm: Floats, along_mm: Floats, *, serpentine: bool) -> Ints:
+def _scan(tile: Ints, up_mm: Floats, along_mm: Floats, serpentine: bool) -> Ints:
     row = np.rint(up_mm / ROW_PITCH_MM).astype(np.intp)
     row += tile * (row.max() + 1)
     order = np.lexsort((along_mm, row))
