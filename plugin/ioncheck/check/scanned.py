@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from ioncheck.check.result import BeamResult
-from ioncheck.machine import Machine
+from ioncheck.machine import Machine, Model
 from ioncheck.plan import Beam
 from ioncheck.status import Finding, fail
-from ioncheck.timing import Timeline, TimingCard, estimate_beam
+from ioncheck.timing import Estimate, Timeline, TimingCard, estimate_beam
 
 TIME_DECIMALS = 3
 
@@ -16,9 +16,16 @@ def check_scanned(
 ) -> tuple[BeamResult, list[Finding], Timeline]:
     model = machine.model("timing", TimingCard)
     estimate = estimate_beam(beam, machine, model)
-    timeline, interval_s = estimate.timeline, estimate.interval_s
-    findings = model.findings(on_demo_plan=on_demo_plan) + estimate.findings
+    result, findings = timed(result, beam, machine, model, estimate)
+    return result, model.findings(on_demo_plan=on_demo_plan) + findings, estimate.timeline
 
+
+def timed(
+    result: BeamResult, beam: Beam, machine: Machine, model: Model[TimingCard], estimate: Estimate
+) -> tuple[BeamResult, list[Finding]]:
+    """The result with this estimate in it, held against the limits on a beam's time."""
+    timeline, interval_s = estimate.timeline, estimate.interval_s
+    findings = list(estimate.findings)
     settings = machine.settings.timing
     tolerances = {"outside_domain_percent": settings.outside_domain_percent}
     for key, limit_s, whose in (
@@ -42,7 +49,7 @@ def check_scanned(
         assumptions=estimate.assumptions,
         provenance=model.provenance(),
     )
-    return result, findings, timeline
+    return result, findings
 
 
 def _rounded(time_s: float) -> float:

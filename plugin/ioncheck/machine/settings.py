@@ -7,7 +7,9 @@ import msgspec
 
 from ioncheck.errors import IoncheckError
 from ioncheck.files import decode_toml
+from ioncheck.machine.beam_data import BeamData
 from ioncheck.machine.output_settings import OutputSettings
+from ioncheck.machine.room_settings import RoomSettings
 from ioncheck.machine.section import FORMAT_VERSION, Section
 from ioncheck.machine.sequencer_settings import ApertureMode, SequencerSettings, TimingSettings
 
@@ -26,6 +28,8 @@ class Settings(Section, frozen=True, kw_only=True):
     sequencer: dict[str, Any] = msgspec.field(default_factory=dict)
     collimation_modes: dict[str, ApertureMode] = msgspec.field(default_factory=dict)
     output: OutputSettings = OutputSettings()
+    room: RoomSettings = RoomSettings()
+    beam_data: BeamData | None = None
 
     def answers_to(self, machine_name: str) -> bool:
         names = (self.name, *self.aliases)
