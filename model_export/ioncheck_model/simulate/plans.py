@@ -201,6 +201,7 @@ def plan_dataset(
             "RTPlanLabel": name[:16],
             "RTPlanGeometry": "TREATMENT_DEVICE",
             "ApprovalStatus": "UNAPPROVED",
+            "PatientSetupSequence": [item(PatientSetupNumber=1, PatientPosition="HFS")],
             "FractionGroupSequence": [group],
             "IonBeamSequence": list(beams),
         }
