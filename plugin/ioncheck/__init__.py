@@ -4,6 +4,7 @@ from ioncheck.batch import check_plans
 from ioncheck.check import BeamResult, CheckResult, PlanResult
 from ioncheck.check.timelines import predict_timelines
 from ioncheck.errors import IoncheckError
+from ioncheck.output import FieldResult, MuResult, calculate_mu
 from ioncheck.plan import read_plan
 from ioncheck.status import Status
 from ioncheck.version import __version__
@@ -11,10 +12,13 @@ from ioncheck.version import __version__
 __all__ = [
     "BeamResult",
     "CheckResult",
+    "FieldResult",
     "IoncheckError",
+    "MuResult",
     "PlanResult",
     "Status",
     "__version__",
+    "calculate_mu",
     "check_plans",
     "predict_timelines",
     "read_plan",

@@ -10,7 +10,7 @@ import pytest
 import shap
 from msgspec.structs import replace
 
-from helpers import ioncheck, ioncheck_model, save, treatment_record
+from helpers import grid_layer, ioncheck, ioncheck_model, save, small_plan, treatment_record
 from ioncheck import IoncheckError, check_plans, read_plan
 from ioncheck.machine import load_machine
 from ioncheck.machine.sequencer_settings import SequencerSettings
@@ -289,6 +289,18 @@ def test_explain_a_saved_model_and_one_beam(clinic, tmp_path):
     assert "beam 2 of plan" in ran.out
     assert (tmp_path / "explanation.html").read_text("utf-8").count("<img") == 2
     assert "--beam" in ioncheck_model("explain", clinic / "machine", *plan).err
+
+
+def test_a_spacing_that_the_logs_leave_open_widens_the_interval(clinic, tmp_path):
+    low_mm, high_mm = card_of(clinic / "machine").group_height_range_mm
+    assert low_mm <= SIM.converter.band_mm <= high_mm
+    # Five rows this far apart fit in a group of the one height, and not of the other.
+    layers = [grid_layer(150 - i, 5, 15, spacing_mm=(low_mm + 0.05) / 4) for i in range(0, 20, 3)]
+    path = save(small_plan(*layers, machine=SIM.name), tmp_path / "plan.dcm")
+    (beam,) = check_plans(path, machine=clinic / "machine").plans[0].beams
+    assert "leave open how rows" in " ".join(beam.reasons)
+    true_s = SIM.true_waits_ms(SIM.converter.convert(read_plan(path).beams[0])).sum() / 1e3
+    assert beam.time_interval_s[0] < true_s < beam.time_interval_s[1]
 
 
 def test_a_beam_beyond_the_training_data_is_for_review(clinic, machine, tmp_path):

@@ -80,7 +80,8 @@ def explain(
     if json:
         print_json(found)
     else:
-        say(f"{found.provenance.machine}, {found.subject}. Mean |SHAP| in {found.unit}:")
+        say(f"{found.provenance.machine}, {found.subject}.")
+        say(f"Mean |SHAP| in {found.unit}, over {found.trees} trees:")
         show_table(
             ("Group", "All pulses", *found.by_band),
             [

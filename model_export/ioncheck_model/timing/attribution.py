@@ -13,6 +13,8 @@ from ioncheck.timing.timeline import band_of
 from ioncheck_model.timing.export import SAMPLE_KEY, tree_attributes
 from ioncheck_model.timing.rows import BANDS
 
+MAX_NODES = 150_000
+
 # The paper's seven groups. A feature joins the first group with a word in its name.
 GROUPS = {
     "boolean": ("is_",),
@@ -38,6 +40,7 @@ class Attribution(Struct, frozen=True, kw_only=True, eq=False):
     weight: Floats  # how many pulses each step stands for
     shap: Floats  # (steps, features)
     base: float
+    trees: str  # how many of the forest's were explained
 
     @classmethod
     def of(
@@ -48,14 +51,20 @@ class Attribution(Struct, frozen=True, kw_only=True, eq=False):
 
         model = onnx.load_model_from_string(forest)
         features, weight = steps or _carried_sample(model, len(card.features))
-        explainer = shap.TreeExplainer({"trees": _trees(model)})
+        trees = _trees(model)
+        # The paper's recipe grows millions of nodes. Its trees are alike, so some stand for all.
+        nodes = np.cumsum([tree["features"].size for tree in trees])
+        used = max(1, int(np.searchsorted(nodes, MAX_NODES)))
+        explainer = shap.TreeExplainer({"trees": trees[:used]})
+        scale = len(trees) / used
         return cls(
             names=card.features,
             log_target=card.log_target,
             features=features,
             weight=weight,
-            shap=explainer.shap_values(features),
-            base=float(np.squeeze(explainer.expected_value)),
+            shap=explainer.shap_values(features) * scale,
+            base=float(np.squeeze(explainer.expected_value)) * scale,
+            trees=f"{used} of {len(trees)}",
         )
 
     @property

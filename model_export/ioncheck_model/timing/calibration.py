@@ -26,7 +26,9 @@ Changes = dict[str, Any]
 Score = Callable[[SequencerSettings], Floats]
 
 MAX_SEARCHED_PAIRS = 30
-ONE_GROUP_MM = 1e4
+TIE = 1e-9
+NEAR_MM = np.arange(-90, 91) / 10
+ONE_GROUP_MM = 1000.0
 HEIGHTS_MM = (*np.arange(10.0, 70, 2).tolist(), *np.arange(70.0, 160, 5).tolist(), ONE_GROUP_MM)
 WIDTHS_MM = np.arange(20.0, 160, 5).tolist()
 
@@ -72,11 +74,21 @@ class Calibrator:
         """All the candidates that tie for the best score, in the order given."""
         tried = [base | self._own(candidate) for candidate in candidates]
         scores = np.array([score(replace(self.start, **one))[used].mean() for one in tried])
-        return [tried[i] for i in np.flatnonzero(scores >= scores.max() - 1e-9)]
+        return [tried[i] for i in np.flatnonzero(scores >= scores.max() - TIE)]
 
     def grouping(self) -> Changes:
         """How all the pairs were cut into groups."""
         return self._groups(np.ones(len(self.searched), dtype=bool))
+
+    def height_range_mm(self, settings: SequencerSettings) -> tuple[float, float]:
+        """The lowest and highest group height that explain the logs as well as this one does."""
+        score = self.group_score(settings).mean()
+        alike = [
+            changed["group_height_mm"]
+            for changed in _near("group_height_mm", settings.group_height_mm)
+            if self.group_score(replace(settings, **changed)).mean() >= score - TIE
+        ]
+        return min(alike), max(alike)
 
     def _route(self, used: Bools) -> Changes:
         scans = _grid(scan_order=("serpentine", "raster", "plan"), row_start=("left", "right"))
@@ -92,9 +104,8 @@ class Calibrator:
         for candidates in (bands, _grid(group_width_mm=(None, *WIDTHS_MM))):
             best = self._best(self.group_score, used, best, candidates)[0]
         for name in ("group_height_mm", "group_width_mm"):
-            if (coarse_mm := best.get(name)) not in (None, ONE_GROUP_MM):
-                finer = _grid(**{name: (coarse_mm + np.arange(-4, 4.1, 0.25)).tolist()})
-                ties = self._best(self.group_score, used, best, finer)
+            if (coarse_mm := best.get(name)) is not None:
+                ties = self._best(self.group_score, used, best, _near(name, coarse_mm))
                 best = ties[len(ties) // 2]  # the middle is the safest for other spot spacings
         return best
 
@@ -133,6 +144,10 @@ class Calibrator:
 
 def _grid(**options: Iterable[Any]) -> list[Changes]:
     return [dict(zip(options, values, strict=True)) for values in product(*options.values())]
+
+
+def _near(name: str, size_mm: float) -> list[Changes]:
+    return _grid(**{name: np.maximum(size_mm + NEAR_MM, 1).round(1).tolist()})
 
 
 def _repainted(pair: Pair) -> bool:

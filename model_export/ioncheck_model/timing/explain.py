@@ -30,6 +30,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     subject: str
     reasons: list[str]
     unit: str
+    trees: str
     by_feature: dict[str, float]
     by_group: dict[str, float]
     by_band: dict[str, dict[str, float]]
@@ -67,6 +68,7 @@ def explain_timing(
     explanation = Explanation(
         subject=subject,
         reasons=reasons,
+        trees=attribution.trees,
         unit=attribution.unit,
         by_feature=attribution.by_feature(),
         by_group=attribution.by_group(),

@@ -17,7 +17,7 @@ from ioncheck_model.timing.training import Trained
 POINTS = 6000
 FLOOR_MS = 0.1  # for logarithmic axes
 DOTS: dict[str, Any] = {"s": 4, "alpha": 0.45, "linewidths": 0}
-SHORT_BANDS = [band.removesuffix(" ms").replace(" to ", "-") for band in BANDS]
+SHORT_BANDS = ["\n".join(band.removesuffix(" ms").rsplit(" ", 1)) for band in BANDS]
 
 
 def commissioning_plots(trained: Trained) -> dict[str, str]:
@@ -48,7 +48,6 @@ def attribution_plots(attribution: Attribution) -> dict[str, str]:
             heights = [values[group] for values in largest.values()]
             bands.bar(np.arange(len(heights)) + (i - 3) / 8.5, heights, 1 / 8.5, label=group)
         bands.set_xticks(range(len(largest)), [SHORT_BANDS[BANDS.index(b)] for b in largest])
-        bands.tick_params("x", labelsize=6)
         bands.set(xlabel="predicted wait, ms", ylabel=f"largest |SHAP|, {unit}")
         bands.legend(fontsize=6, ncols=2, columnspacing=0.6, handlelength=1)
         bands.margins(y=0.4)
@@ -66,7 +65,7 @@ def attribution_plots(attribution: Attribution) -> dict[str, str]:
             for i, band in enumerate(BANDS):
                 rows = attribution.band == i
                 axes.scatter(value[rows], shap[rows], s=6, linewidths=0, label=band)
-            axes.set(xlabel=label(name), ylabel=f"SHAP of the {group} group, {unit}")
+            axes.set(xlabel=label(name), ylabel=f"{group} SHAP, {unit}")
         figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
         return {"importance": importance, "dependence": data_uri(figure)}
 
@@ -123,6 +122,7 @@ def _agreement(first_ms: Floats, second_ms: Floats, first: str, second: str) -> 
         reach_ms = max(float(np.abs(error_ms).max()), 1.0)
         _histogram(spread, error_ms, np.linspace(-reach_ms, reach_ms, 82).tolist(), fill=True)
         spread.set(xlabel="difference, ms")
+        spread.locator_params("x", nbins=3)
         for values, name in ((first_ms, first), (second_ms, second)):
             _histogram(counts, values, _log_bins(first_ms), label=name)
         counts.set(xscale="log", xlabel="wait, ms")
@@ -132,7 +132,6 @@ def _agreement(first_ms: Floats, second_ms: Floats, first: str, second: str) -> 
         density.set(xscale="log", yscale="log", xlabel=f"{first}, ms", ylabel=f"{second}, ms")
         errors = [band.mae_ms or 0 for band in band_errors(first_ms, second_ms)]
         bands.bar_label(bands.bar(SHORT_BANDS, errors), fmt="%.1f")
-        bands.tick_params("x", labelsize=6)
         bands.set(xlabel="band, ms", ylabel="mean absolute difference, ms")
         return data_uri(figure)
 

@@ -96,12 +96,14 @@ def train(logs: Logs, pairs: list[Pair], settings: Settings, options: Options) -
     sample, weight = sample_by_band(rows.wait_ms, rows.weight, SAMPLE_STEPS, seed)
     onnx = export_forest(fitted, rows.features[sample], weight)
 
-    plan_only = None
+    plan_only = heights_mm = None
     learned: tuple[str, ...] = ()
     if pairs:
         calibrator = Calibrator(pairs, sequencer, settings.sequencer | grouping)
         plan_only = cross_validate_plans(chosen, calibrator, fold, settings)
         sequencer, learned = calibrator.calibrate(range(fold.size))
+        if "group_height_mm" not in settings.sequencer:
+            heights_mm = calibrator.height_range_mm(sequencer)
 
     patients = len({delivery.patient for delivery in logs.deliveries})
     card = TimingCard(
@@ -119,6 +121,7 @@ def train(logs: Logs, pairs: list[Pair], settings: Settings, options: Options) -
         domain=rows.domain(),
         sequencer=sequencer,
         learned=(*learned, *grouping),
+        group_height_range_mm=heights_mm,
         apertures=tuple(
             sorted({aperture_kind(p.beam, p.sequencer(sequencer, settings)) for p in pairs})
         ),

@@ -3,13 +3,17 @@
 import contextlib
 import io
 import warnings
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from pydicom import Dataset, dcmread
 from pydicom.dataelem import RawDataElement
+from pydicom.filereader import read_dataset, read_preamble
+from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from ioncheck.errors import IoncheckError, NotCheckable
+from ioncheck.limits import MAX_PLAN_BYTES
 
 UNDEFINED_LENGTH = 0xFFFFFFFF
 
@@ -38,6 +42,7 @@ def reading(path: Path) -> Iterator[None]:
 def parse_dataset(content: bytes, path: Path) -> Dataset:
     if is_json(content[:256]):
         return Dataset.from_json(content.decode("utf-8-sig"))
+    _refuse_deflate_bomb(content, path)
     dataset = dcmread(io.BytesIO(content), force=True)
     for element in dataset.values():
         # pydicom hands back whatever bytes there were, which reads as a shorter plan.
@@ -50,3 +55,14 @@ def parse_dataset(content: bytes, path: Path) -> Dataset:
                 f"{path}: not DICOM, or cut off inside element {element.tag}. Export it again."
             )
     return dataset
+
+
+def _refuse_deflate_bomb(content: bytes, path: Path) -> None:
+    """pydicom inflates a deflated file whole, however large it turns out to be."""
+    if DeflatedExplicitVRLittleEndian.encode() in content[:1024]:
+        file = io.BytesIO(content)
+        read_preamble(file, force=True)
+        read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+        inflated = zlib.decompressobj(-zlib.MAX_WBITS).decompress(file.read(), MAX_PLAN_BYTES + 1)
+        if len(inflated) > MAX_PLAN_BYTES:
+            raise IoncheckError(f"{path}: inflates past the limit of {MAX_PLAN_BYTES >> 20} MB.")

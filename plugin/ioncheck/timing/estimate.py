@@ -1,5 +1,6 @@
 """A beam's predicted timeline, with its interval and every reason to doubt it."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import msgspec
@@ -13,7 +14,8 @@ from ioncheck.status import Finding, review
 from ioncheck.timing.card import Spread, TimingCard
 from ioncheck.timing.predict import known_sequence, predict
 from ioncheck.timing.pulses import Pulses
-from ioncheck.timing.sequencer import is_converted, sequence, spot_charges_pc
+from ioncheck.timing.route import spot_tiles
+from ioncheck.timing.sequencer import beam_spots, is_converted, sequence, spot_charges_pc
 from ioncheck.timing.timeline import Timeline
 
 
@@ -96,6 +98,19 @@ def estimate_beam(
     sequencing = sequencing or Sequencing.of(beam, machine, model.card)
     estimate = _estimate(sequence(beam, sequencing.settings), machine, model, model.card.plan_only)
     findings = sequencing.findings + estimate.findings
+    interval_s = estimate.interval_s
+    if interval_s and model.card.plan_only:
+        for other in _equally_likely(beam, sequencing.settings, model.card):
+            other_s = predict(sequence(beam, other), model)[0].time_s
+            low_s, high_s = model.card.plan_only.interval_s(other_s)
+            if not interval_s[0] <= other_s <= interval_s[1]:
+                findings.append(
+                    review(
+                        "The training logs leave open how rows this far apart are grouped, so the "
+                        f"time could also be {other_s:.1f} s. The interval covers both."
+                    )
+                )
+            interval_s = min(interval_s[0], low_s), max(interval_s[1], high_s)
     if beam.converter_data:
         findings.append(
             review(
@@ -103,7 +118,8 @@ def estimate_beam(
                 "machine's real sequence may differ from the one timed."
             )
         )
-    return replace(estimate, findings=findings, assumptions=sequencing.assumptions(beam))
+    assumptions = sequencing.assumptions(beam)
+    return replace(estimate, interval_s=interval_s, findings=findings, assumptions=assumptions)
 
 
 def estimate_pulses(pulses: Pulses, machine: Machine, model: Model[TimingCard]) -> Estimate:
@@ -132,6 +148,19 @@ def _estimate(
         outside_percent=outside_percent,
         findings=findings,
     )
+
+
+def _equally_likely(
+    beam: Beam, settings: SequencerSettings, card: TimingCard
+) -> Iterator[SequencerSettings]:
+    """Settings that the logs support as well as these, and that group this beam differently."""
+    if card.group_height_range_mm and settings.group_height_mm == card.sequencer.group_height_mm:
+        spots = beam_spots(beam)
+        tiles = spot_tiles(spots, settings)
+        for height_mm in card.group_height_range_mm:
+            other = replace(settings, group_height_mm=height_mm)
+            if (spot_tiles(spots, other) != tiles).any():
+                yield other
 
 
 def _has_outline(beam: Beam) -> bool:
