@@ -152,7 +152,7 @@ namespace VMS.TPS
             }
             catch (System.ComponentModel.Win32Exception)
             {
-                return "No browser could open the report: " + page;
+                return "Report, to open by hand: " + page;
             }
         }
 

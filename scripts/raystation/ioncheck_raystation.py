@@ -133,7 +133,7 @@ def run(dialogs):
         patient.Save()
     if len(chosen) > 1:
         compare(dialogs, case, [beam_set for _, beam_set in chosen])
-    elif chosen:
+    else:
         check(dialogs, patient, case, *chosen[0])
 
 
@@ -171,7 +171,7 @@ def check(dialogs, patient, case, plan, beam_set):
     plans = [paragraph.splitlines() for paragraph in text.strip().split("\n\n")]
     summary = "\n".join(line for line in plans[0] if not line.startswith("Wrote "))
     pages = [reports / Path(line).name for line in plans[0] if re.match(r"Wrote .*\.html$", line)]
-    show(dialogs, [summary, *remarks, errors], pages)
+    show(dialogs, [errors, summary, *remarks], pages)
     if not errors and not is_approved(plan, beam_set):
         offer_comment(dialogs, patient, plan, beam_set, summary)
 
@@ -186,7 +186,7 @@ def compare(dialogs, case, beam_sets):
     result = json.loads(text)
     rows = [ranked(row, names.get(row["file"], row["name"])) for row in result["plans"]]
     pages = [Path(path) for path in result["reports"] if path.endswith(".html")]
-    show(dialogs, [*rows, errors], pages)
+    show(dialogs, [errors, *rows], pages)
 
 
 def ranked(row, name):
@@ -230,25 +230,29 @@ def export_beam_set(dialogs, case, beam_set, scratch, **more):
     return export(dialogs, case.ScriptableDicomExport, scratch, what)
 
 
-def export(dialogs, call, scratch, what, ignore_warnings=False):
+def export(dialogs, call, scratch, what):
     """Into a new folder. Warnings are ignored only once the planner has read them."""
-    folder = Path(tempfile.mkdtemp(dir=str(scratch)))
-    try:
-        call(ExportFolderPath=str(folder), IgnorePreConditionWarnings=ignore_warnings, **what)
-    except Exception as error:  # its class differs between releases
-        warnings = warnings_in(str(error))
-        if ignore_warnings or not warnings:
-            raise ExportBlocked(f"RayStation could not export: {error}") from error
-        if not dialogs.ask(f"RayStation warns:\n\n{warnings}\n\nExport and check anyway?"):
-            raise Stop("Nothing was checked.") from error
-        return export(dialogs, call, scratch, what, ignore_warnings=True)
-    return folder
+    for ignore in (False, True):
+        folder = Path(tempfile.mkdtemp(dir=str(scratch)))
+        try:
+            said = call(ExportFolderPath=str(folder), IgnorePreConditionWarnings=ignore, **what)
+            exported = True
+        except Exception as error:  # its class differs between releases
+            said, exported = error, False
+        warnings = "" if ignore else warnings_in(str(said))
+        if warnings and not dialogs.ask(f"RayStation warns:\n\n{warnings}\n\nGo on anyway?"):
+            raise Stop("Nothing was checked.")
+        if exported:
+            return folder
+        if not warnings:
+            break
+    raise ExportBlocked(f"RayStation could not export: {said}")
 
 
-def warnings_in(error):
+def warnings_in(said):
     """Warnings come as JSON, which a stack trace may follow. Anything else blocks the export."""
     try:
-        stated = json.JSONDecoder().raw_decode(error.lstrip())[0]
+        stated = json.JSONDecoder().raw_decode(said.lstrip())[0]
         return "\n".join(map(str, stated["Warnings"]))
     except (ValueError, KeyError, TypeError):
         return ""
@@ -290,9 +294,7 @@ def engine(command, paths, options):
 def show(dialogs, paragraphs, pages):
     if pages:
         webbrowser.open(pages[0].as_uri())
-    # Errors come last in the list, but must not be what a long message loses.
-    errors, rest = paragraphs[-1:], paragraphs[:-1]
-    dialogs.tell("\n\n".join(filter(None, errors + rest + [f"Report: {p}" for p in pages[:1]])))
+    dialogs.tell("\n\n".join(filter(None, paragraphs + [f"Report: {p}" for p in pages[:1]])))
 
 
 def shortened(message):

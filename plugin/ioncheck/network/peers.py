@@ -28,7 +28,8 @@ def ae_title(title: str) -> str:
 class _Listening(ssl.SSLContext):
     def wrap_socket(self, *arguments: Any, **options: Any) -> ssl.SSLSocket:
         """Shake hands in the connection's own thread, or one silent caller blocks all others."""
-        return super().wrap_socket(*arguments, **options | {"do_handshake_on_connect": False})
+        options["do_handshake_on_connect"] = False
+        return super().wrap_socket(*arguments, **options)
 
 
 class Tls(Struct, frozen=True):

@@ -39,7 +39,7 @@ class Spool:
     def __init__(self, folder: Path) -> None:
         self.inbox, self.outbox = folder / "inbox", folder / "outbox"
         self.reports, self._checked = folder / "reports", folder / "checked"
-        self._headers: dict[Path, Header | None] = {}
+        self._headers: dict[Path, Header] = {}
         for part in (self.inbox, self.outbox, self.reports, self._checked):
             # Only the reports are meant for other accounts to read.
             part.mkdir(0o777 if part == self.reports else 0o700, parents=True, exist_ok=True)
@@ -64,13 +64,13 @@ class Spool:
 
     def due(self) -> list[Job]:
         """Plans not yet checked, and those whose verification plan or dose has come since."""
-        self._headers = {
-            path: self._headers[path] if path in self._headers else read_header(path)
-            for path in sorted(self.inbox.glob("*.dcm"))
-        }
+        paths = sorted(self.inbox.glob("*.dcm"))
+        headers = list(filter(None, (self._headers.get(p) or read_header(p) for p in paths)))
+        # A name holds its file's hash, so a header that could be read once stays true.
+        self._headers = {header.path: header for header in headers if header.uid}
         return [
             job
-            for job in link([header for header in self._headers.values() if header])
+            for job in link(headers)
             if (seen := self.record(job).companions) is None or not companions_of(job) <= seen
         ]
 

@@ -83,12 +83,14 @@ def read_header(path: Path) -> Header | None:
         return Header(path, Holds.PLAN) if path.suffix.lower() == ".dcm" else None
     with contextlib.suppress(IoncheckError), reading(path):
         dataset = _json_elements(path) if _is_dicom_json(start) else _binary_elements(path)
-        if sop_class := text(dataset, "SOPClassUID"):
-            return _header(path, _CLASSES[sop_class], dataset) if sop_class in _CLASSES else None
+        if (sop_class := text(dataset, "SOPClassUID")) in _CLASSES:
+            return _header(path, _CLASSES[sop_class], dataset)
+        if not Holds.PLAN.startswith(sop_class):  # a plan's UID may be missing or cut off
+            return None
     # It is damaged. A file names its own class before any that it refers to.
     if named := _STORAGE_CLASS.search(start):
         holds = _CLASSES.get(named[0].decode())
-        return holds and Header(path, holds)
+        return Header(path, holds) if holds else None
     claims_to_be = start[128:132] == b"DICM" or _is_dicom_json(start) or path.suffix == ".dcm"
     return Header(path, Holds.PLAN) if claims_to_be else None
 

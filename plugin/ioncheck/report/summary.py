@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ioncheck.check import CheckResult, PlanResult
 from ioncheck.errors import IoncheckError
-from ioncheck.plan.headers import is_dicom
+from ioncheck.plan.headers import is_dicom, read_header
 from ioncheck.report.beams import LIVE, notes
 from ioncheck.report.text import inert_cell, printable
 from ioncheck.status import Status
@@ -62,7 +62,7 @@ class Index:
                 status=plan.status,
                 machines=printable(", ".join(dict.fromkeys(beam.machine for beam in plan.beams))),
                 time_s=None if None in times_s else max(filter(None, times_s), default=None),
-                notes=[printable(note) for note in remarks + list(notes(plan.beams)) if note],
+                notes=[printable(note) for note in (*remarks, *notes(plan.beams)) if note],
             )
         )
 
@@ -79,5 +79,5 @@ class Index:
 
 
 def refuse_to_overwrite_data(path: Path) -> None:
-    if path.exists() and (not path.is_file() or is_dicom(path)):
+    if path.exists() and (not path.is_file() or is_dicom(path) or read_header(path)):
         raise IoncheckError(f"{path}: a DICOM file, folder or device is not overwritten.")
