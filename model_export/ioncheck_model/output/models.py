@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ioncheck.errors import IoncheckError
-from ioncheck.machine.model import open_session
+from ioncheck.machine.runtime import open_session
 from ioncheck.output.gate import in_parts
 from ioncheck_model.output import analytic, kernels
 from ioncheck_model.output.data import Measured, Predictor, joined, random_fields

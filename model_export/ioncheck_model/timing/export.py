@@ -13,7 +13,7 @@ from sklearn.preprocessing import RobustScaler
 
 from ioncheck.arrays import Floats, Floats32
 from ioncheck.errors import IoncheckError
-from ioncheck.machine.model import open_session
+from ioncheck.machine.runtime import open_session
 from ioncheck.timing.card import FOREST_INPUT
 from ioncheck_model.timing.recipes import CATEGORIES, Fitted
 

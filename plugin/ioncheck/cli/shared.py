@@ -1,5 +1,7 @@
 """What all commands share: options, and how an error reaches the user."""
 
+import atexit
+import gc
 import io
 import sys
 from pathlib import Path
@@ -50,6 +52,10 @@ def print_json(value: object) -> None:
 
 
 def run(app: typer.Typer) -> None:
+    # The libraries load millions of lasting objects. Walking them, now and again at exit, can take
+    # as long as the job.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Windows pipe cannot encode every name
     try:

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
-import onnxruntime
 from msgspec import Struct
 from numpy.typing import NDArray
 
 from ioncheck.errors import IoncheckError, NotCheckable
 from ioncheck.files import read_bytes, sha256
+from ioncheck.machine.runtime import open_session
 from ioncheck.machine.section import FORMAT_VERSION
 from ioncheck.status import SIMULATED, Finding, review
 
@@ -132,17 +132,8 @@ class Model(Struct, Generic[C], frozen=True, kw_only=True):
         )
 
 
-def open_session(onnx: bytes) -> onnxruntime.InferenceSession:
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    # Idle threads that spin would starve the other workers of a batch.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.log_severity_level = 3
-    return onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
-
-
 @functools.lru_cache(maxsize=16)
-def _session(path: Path, file: ModelFile) -> onnxruntime.InferenceSession:
+def _session(path: Path, file: ModelFile) -> Any:
     return open_session(_verified_bytes(path, file))
 
 
