@@ -10,6 +10,10 @@ from pydicom.uid import ImplicitVRLittleEndian, generate_uid
 from ioncheck.version import __version__
 
 NOT_FOR_TREATMENT = "NOT FOR TREATMENT"
+_OF_THE_ORIGINAL = (
+    *("DigitalSignaturesSequence", "MACParametersSequence", "InstanceCreatorUID", "SeriesDate"),
+    *("SeriesTime", "DeviceSerialNumber", "DateOfLastCalibration", "TimeOfLastCalibration"),
+)
 
 
 def reference(sop_class_uid: str, sop_instance_uid: str) -> Dataset:
@@ -18,19 +22,14 @@ def reference(sop_class_uid: str, sop_instance_uid: str) -> Dataset:
     return item
 
 
-def drop(dataset: Dataset, *keywords: str) -> None:
-    for keyword in keywords:
-        dataset.pop(keyword, None)
-
-
 def as_new_instance(dataset: Dataset, series_uid: str, description: str) -> bytes:
     """Give a copy its own identity, and encode it."""
     now = datetime.datetime.now()
     # The planning system's checksums and signatures would vouch for content that has changed.
     for tag in [tag for tag in list(dataset.keys()) if tag.is_private]:
         del dataset[tag]
-    drop(dataset, "DigitalSignaturesSequence", "MACParametersSequence", "InstanceCreatorUID")
-    drop(dataset, "SeriesDate", "SeriesTime")
+    for keyword in _OF_THE_ORIGINAL:
+        dataset.pop(keyword, None)
     dataset.SOPInstanceUID, dataset.SeriesInstanceUID = generate_uid(), series_uid
     dataset.InstanceCreationDate, dataset.InstanceCreationTime = f"{now:%Y%m%d}", f"{now:%H%M%S}"
     dataset.SeriesDescription = f"{NOT_FOR_TREATMENT}: {description}"

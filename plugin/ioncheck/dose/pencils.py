@@ -94,11 +94,12 @@ class WaterBeam(Struct, frozen=True, eq=False):
         return cls(tuple(layers), first_spot, surface_mm)
 
     def peaks_mm(self) -> Floats:
-        """Where each spot stops, shape (spots, 3)."""
+        """Each spot's Bragg peak, shape (spots, 3)."""
         peaks_mm = []
         for layer in self.layers:
-            depth_mm = np.full(layer.position_mm.shape[1], layer.optics.range_mm)
-            scale = layer.optics.magnification(self.surface_mm - depth_mm)
+            optics, count = layer.optics, layer.position_mm.shape[1]
+            depth_mm = np.full(count, optics.depth_mm[optics.depth_dose.argmax()])
+            scale = optics.magnification(self.surface_mm - depth_mm)
             peaks_mm.append(np.vstack([layer.position_mm * scale, depth_mm]))
         return np.hstack(peaks_mm).T
 

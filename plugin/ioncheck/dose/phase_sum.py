@@ -1,7 +1,10 @@
 """Phase doses from the planning system, summed where the moving target sees them."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydicom import Dataset, dcmread
@@ -19,10 +22,14 @@ from ioncheck.machine.registry import PathArgument
 from ioncheck.plan.dataset import reading
 from ioncheck.plan.doses import Dose, DoseLabel, read_dose, read_dose_label
 from ioncheck.plan.headers import Holds, read_header, walk
-from ioncheck.status import review, verdict
+from ioncheck.status import SIMULATED, Status, review, verdict
 from ioncheck.tables import read_table
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 NOTED_LOSS_PERCENT = 1.0
+_TEXT_COLUMNS = ("plan_uid", "dose_file", "note")
 _KEPT = (
     *("SpecificCharacterSet", "SOPClassUID", "Modality", "FrameOfReferenceUID", "StudyInstanceUID"),
     *("DoseUnits", "DoseType"),
@@ -44,7 +51,8 @@ def sum_phases(
     table, out = Path(table), Path(out)
     if out.exists():
         raise IoncheckError(f"{out}: it already exists. Choose another --out.")
-    labels, shifts_mm = _rows(table, doses)
+    rows = read_table(table, SHIFT_COLUMNS, _TEXT_COLUMNS, text=_TEXT_COLUMNS)
+    labels, shifts_mm = _doses(table, rows, doses), rows[list(SHIFT_COLUMNS)].to_numpy(float)
     for label in labels:
         _require_summable(label, labels[0])
     first = read_dose(labels[0].path)
@@ -60,7 +68,11 @@ def sum_phases(
                 lost_percent=round(100 * lost, 2),
             )
         )
-    findings = []
+    findings = [
+        review(f"The split into phases was marked: {note[:200]}.")
+        for note in rows.get("note", ())
+        if note and (not note.startswith(f"{Status.OK};") or SIMULATED in note)
+    ]
     if (lost_percent := max(phase.lost_percent for phase in phases)) > NOTED_LOSS_PERCENT:
         findings.append(review(f"Up to {lost_percent:.1f}% of a phase's dose lies off the grid."))
     status, reasons = verdict(findings)
@@ -77,9 +89,8 @@ def sum_phases(
     )
 
 
-def _rows(path: Path, doses: Sequence[PathArgument]) -> tuple[list[DoseLabel], Floats]:
-    names = ("plan_uid", "dose_file")
-    table = read_table(path, SHIFT_COLUMNS, names, text=names)
+def _doses(path: Path, table: pd.DataFrame, doses: Sequence[PathArgument]) -> list[DoseLabel]:
+    """One for each row."""
     if len(table) > MAX_PHASES:
         raise IoncheckError(f"{path}: more than the limit of {MAX_PHASES} phases.")
     headers = (read_header(file) for file in walk(map(Path, doses)))
@@ -105,7 +116,7 @@ def _rows(path: Path, doses: Sequence[PathArgument]) -> tuple[list[DoseLabel], F
         if found[0].uid in labels:
             raise IoncheckError(f"{path}, line {line}: an earlier row has the same dose.")
         labels[found[0].uid] = found[0]
-    return list(labels.values()), table[list(SHIFT_COLUMNS)].to_numpy(float)
+    return list(labels.values())
 
 
 def _require_summable(label: DoseLabel, first: DoseLabel) -> None:

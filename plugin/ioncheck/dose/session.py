@@ -1,6 +1,7 @@
 """One fraction of a plan: its beams, their machines, and every delivery known for them."""
 
 from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -33,7 +34,7 @@ class Inputs(TypedDict, total=False):
 
     machines: PathArgument | None
     machine: PathArgument | None
-    logs: Sequence[PathArgument]  # logs, or pulse tables without times
+    logs: PathArgument | Sequence[PathArgument]  # or pulse tables without times
     columns: PathArgument | None
     beam: int | None
     fraction_group: int | None
@@ -145,12 +146,13 @@ def open_session(
     for_dose: bool,
     machines: PathArgument | None = None,
     machine: PathArgument | None = None,
-    logs: Sequence[PathArgument] = (),
+    logs: PathArgument | Sequence[PathArgument] = (),
     columns: PathArgument | None = None,
     beam: int | None = None,
     fraction_group: int | None = None,
 ) -> Session:
     """A beam with a log needs its machine only `for_dose`."""
+    logs = [logs] if isinstance(logs, str | PathLike) else logs
     if len(logs) > MAX_LOGS:
         raise IoncheckError(f"{len(logs)} logs are over the limit of {MAX_LOGS}.")
     plan, registry = read_plan(path), Machines.load(machines, machine)

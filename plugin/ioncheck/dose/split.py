@@ -21,7 +21,7 @@ from ioncheck.errors import IoncheckError
 from ioncheck.files import write_whole
 from ioncheck.machine.registry import PathArgument
 from ioncheck.plan.dataset import reading
-from ioncheck.status import SIMULATED, review
+from ioncheck.status import review
 
 MAX_PHASES = 100
 PHASE_TABLE = "phases.csv"
@@ -77,8 +77,9 @@ def split_phases(
     ]
     if empty := [str(phase.phase) for phase in listed if phase.file is None]:
         session.findings.append(review(f"No pulse, and so no plan, for phase {', '.join(empty)}."))
-    write_whole(out / PHASE_TABLE, _table(listed))
-    return replace(result, **session.header(), phases=listed)
+    result = replace(result, **session.header(), phases=listed)
+    write_whole(out / PHASE_TABLE, _table(result))
+    return result
 
 
 def _by_phase(
@@ -102,7 +103,6 @@ def _positions(breathing: Breathing, count: int, binning: Binning) -> Floats:
 
 def _write(session: Session, result: SplitResult, by_beam: list[Floats], out: Path) -> list[Phase]:
     """Nothing is written until every plan has been made."""
-    marks = ["what-if"] * result.what_if + [SIMULATED] * result.simulated
     sources = sorted({str(timed.delivery().source) for timed in session.beams})
     about = "; ".join(
         [
@@ -111,7 +111,7 @@ def _write(session: Session, result: SplitResult, by_beam: list[Floats], out: Pa
             f"{result.motion.shape} breathing of {result.period_s:g} s",
             f"start phase {result.start_phase:g}",
             f"times from: {', '.join(sources)}",
-            *marks,
+            result.covers,
         ]
     )
     series_uid, total = generate_uid(), sum(metersets.sum() for metersets in by_beam)
@@ -135,13 +135,14 @@ def _write(session: Session, result: SplitResult, by_beam: list[Floats], out: Pa
     return phases
 
 
-def _table(phases: list[Phase]) -> str:
+def _table(result: SplitResult) -> str:
     """What `sum_phases` reads, once it has shifts."""
     table = io.StringIO()
     writer = csv.writer(table, lineterminator="\n")
-    writer.writerow(["phase", "plan_file", "plan_uid", *SHIFT_COLUMNS, "dose_file"])
-    for phase in phases:
+    writer.writerow(["phase", "plan_file", "plan_uid", *SHIFT_COLUMNS, "dose_file", "note"])
+    note = f"{result.status}; {result.covers}"
+    for phase in result.phases:
         if phase.file:
             shift_mm = phase.shift_mm or ("", "", "")
-            writer.writerow([phase.phase, Path(phase.file).name, phase.uid, *shift_mm, ""])
+            writer.writerow([phase.phase, Path(phase.file).name, phase.uid, *shift_mm, "", note])
     return table.getvalue()
