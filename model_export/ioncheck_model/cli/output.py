@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ioncheck.cli.shared import JsonOption, MachinesOption, new_app, print_json
+from ioncheck.cli.shared import JsonOption, new_app, print_json
 from ioncheck.report.console import say, show_table
 from ioncheck.report.text import number
 from ioncheck.status import SIMULATED
@@ -29,11 +28,6 @@ if TYPE_CHECKING:
 app = new_app()
 
 
-class Recipe(StrEnum):
-    BEST = "best"
-    PAPER = "paper"
-
-
 @app.command()
 def output(
     measurements: Annotated[
@@ -48,8 +42,9 @@ def output(
         Path | None, typer.Option(metavar="FILE", help="Measurements to test on, never fitted to.")
     ] = None,
     recipe: Annotated[
-        Recipe, typer.Option(help="The primary model: cross-validation's choice, or the paper's.")
-    ] = Recipe.BEST,
+        Literal["best", "paper"],
+        typer.Option(help="The primary model: cross-validation's choice, or the paper's."),
+    ] = "best",
     simulated: SimulatedOption = False,
     seed: SeedOption = 0,
 ) -> None:
@@ -63,7 +58,7 @@ def output(
         out=out,
         options=options,
         held_out=held_out,
-        recipe=recipe.value,
+        recipe=recipe,
         simulated=simulated,
         seed=seed,
     )
@@ -99,13 +94,12 @@ def suggest(
     count: Annotated[
         int, typer.Option(min=1, max=1000, help="The most measurements to list.")
     ] = 20,
-    machines: MachinesOption = None,
     json: JsonOption = False,
 ) -> None:
     """List the output measurements that would give the most further fields an MU."""
     from ioncheck_model.output import suggest_measurements
 
-    result = suggest_measurements(machine, machines=machines, fields=fields, count=count)
+    result = suggest_measurements(machine, fields=fields, count=count)
     if json:
         print_json(result)
         return

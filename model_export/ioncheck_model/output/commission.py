@@ -17,7 +17,7 @@ from ioncheck.machine.registry import PathArgument
 from ioncheck.output.card import OutputCard
 from ioncheck.output.options import S250_OPTIONS, Option
 from ioncheck_model.folder import install_model, is_marked_simulated, settings_for
-from ioncheck_model.output.fitting import Figures, OutputRecipe, fit, packaged
+from ioncheck_model.output.fitting import Figures, OutputRecipe, fit, one_thread, packaged
 from ioncheck_model.output.measurements import (
     read_measurements,
     read_options,
@@ -67,9 +67,10 @@ def commission_output(
     if len(sheet.data) < MIN_ROWS:
         raise IoncheckError(f"{path}: {len(sheet.data)} usable rows; a model needs {MIN_ROWS}.")
     later = read_measurements(Path(held_out), table) if held_out else None
-    fitted = fit(screened(sheet), later, recipe, settings, seed)
-    card, models = packaged(fitted, simulated=simulated or is_marked_simulated(path))
-    report = render_report(name, card, fitted, settings)
+    with one_thread():
+        fitted = fit(screened(sheet), later, recipe, settings, seed)
+        card, models = packaged(fitted, simulated=simulated or is_marked_simulated(path))
+        report = render_report(name, card, fitted, settings)
     previous = install_model(folder, name, "output", card, models, report)
     thin = [o.number for o in card.options if len(o.range_cm) < settings.min_measurements]
     return CommissionedOutput(

@@ -34,6 +34,10 @@ class Measured(Struct, frozen=True, eq=False):
         fields, output, line = self.fields.take(rows), self.output[rows], self.line[rows]
         return replace(self, fields=fields, output=output, line=line)
 
+    def rows(self) -> list[tuple[Any, ...]]:
+        """Option, range, modulation and output."""
+        return list(zip(*(v.tolist() for v in (*self.fields, self.output)), strict=True))
+
     def by_option(self) -> Iterator[tuple[Option, Measured]]:
         """Every option of the table, also those without a measurement."""
         return ((o, self.take(self.fields.option == o.number)) for o in self.options)

@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 from msgspec import Struct
+from threadpoolctl import threadpool_limits
 
 from ioncheck.machine.output_settings import OutputSettings
 from ioncheck.output.card import CROSS_CHECK, PRIMARY, OutputCard
@@ -43,6 +44,11 @@ class Fitted(Struct, frozen=True, kw_only=True):
     folds: list[Trial]
     held_out: Trial
     figures: Figures
+
+
+def one_thread() -> threadpool_limits:
+    """These matrices are small: on a busy machine, BLAS threads made a fit ten times slower."""
+    return threadpool_limits(1, "blas")
 
 
 def fit(
@@ -94,8 +100,9 @@ def packaged(fitted: Fitted, *, simulated: bool) -> tuple[OutputCard, dict[str, 
         simulated=simulated,
         validated_on=(
             f"{len(data):,} {'simulated' if simulated else 'measured'} fields in "
-            f"{np.unique(data.fields.option).size} options: mean error {errors.mean_percent:.2f}%, "
-            f"worst {errors.worst_percent:.1f}%, in {studies.FOLDS}-fold cross-validation."
+            f"{np.unique(data.fields.option).size} of {len(data.options)} options: mean error "
+            f"{errors.mean_percent:.2f}%, worst {errors.worst_percent:.1f}%, in "
+            f"{studies.FOLDS}-fold cross-validation."
         ),
         primary=fitted.primary,
         cross_check=CROSS_CHECK_MODEL,

@@ -17,9 +17,10 @@ from ioncheck_model.output.data import Measured
 from ioncheck_model.output.shared_curve import SharedCurve
 from ioncheck_model.output.tracing import column
 
-OUTPUT = "output_cgy_per_mu"
+OUTPUTS = ("measured_output_cgy_per_mu", "output_cgy_per_mu")  # of both, the first
 PLAUSIBLE_CGY_PER_MU = (0.2, 5.0)  # machines are calibrated to about 1
-MAX_OPTION = 999
+MAX_OPTIONS = 100
+MAX_OPTION_NUMBER = 999
 MAX_LENGTH_CM = 100
 # A typing error is both this many robust deviations and this far from what the other rows imply.
 TYPO_DEVIATIONS = 4.5
@@ -46,10 +47,13 @@ def read_options(path: Path) -> tuple[Option, ...]:
     columns = ["option", *Option.__struct_fields__[1:]]
     options: dict[int, Option] = {}
     table = read_field_table(path, columns)[columns]
+    if len(table) > MAX_OPTIONS:
+        raise IoncheckError(f"{path}: {len(table)} options are over the limit of {MAX_OPTIONS}.")
     for line, (number, *limits_cm) in zip(table.index, table.to_numpy().tolist(), strict=True):
-        if number % 1 or not 0 <= number <= MAX_OPTION or number in options:
+        if number % 1 or not 0 <= number <= MAX_OPTION_NUMBER or number in options:
             raise IoncheckError(
-                f"{path}, line {line}: options need distinct whole numbers up to {MAX_OPTION}."
+                f"{path}, line {line}: option numbers must differ, be whole, and not exceed "
+                f"{MAX_OPTION_NUMBER}."
             )
         if not all(0 < cm <= MAX_LENGTH_CM for cm in limits_cm) or limits_cm[0] > limits_cm[1]:
             raise IoncheckError(
@@ -62,8 +66,8 @@ def read_options(path: Path) -> tuple[Option, ...]:
 
 def read_measurements(path: Path, options: tuple[Option, ...]) -> Sheet:
     """Leaves out rows that cannot be right, and copies of other rows."""
-    table = read_field_table(path, [*FIELD_COLUMNS, OUTPUT], ["date"], text=["date"])
-    rows = table[[*FIELD_COLUMNS, OUTPUT]].to_numpy()
+    table = read_field_table(path, [*FIELD_COLUMNS, OUTPUTS], ["date"], text=["date"])
+    rows = table[[*FIELD_COLUMNS, next(name for name in OUTPUTS if name in table)]].to_numpy()
     dates = table["date"].tolist() if "date" in table else [""] * len(table)
     notes, first_seen, usable = [], dict[tuple[object, ...], int](), []
     for line, row, date in zip(table.index.tolist(), rows.tolist(), dates, strict=True):
@@ -109,16 +113,19 @@ def screened(sheet: Sheet) -> Sheet:
             else f"A likely typing error: {off}. Correct it, or measure again."
         )
         notes.append(RowNote(int(data.line[row]), False, note))
-    disputed = zip(*(v.tolist() for v in data.fields.take(left_out[backed])), strict=True)
-    kept = replace(data.take(used), disputed=tuple(sorted(set(disputed))))
+    disputed = {row[:3] for row in data.take(left_out[backed]).rows()}
+    kept = replace(data.take(used), disputed=tuple(sorted(disputed)))
     return Sheet(kept, sorted(notes), sheet.dates)
 
 
 def _backed_by_another(fields: Fields, off_percent: Floats) -> Bools:
     """Neighbours that are off alike are no slip of the hand: the machine may really do that."""
-    near = np.hypot(*(column(cm) - cm for cm in fields[1:])) <= NEARBY_CM
-    alike = np.abs(column(off_percent) - off_percent) <= REPEAT_PERCENT
-    backed: Bools = (near & alike & (fields.option[:, None] == fields.option)).sum(axis=1) > 1
+    backed = np.zeros(off_percent.size, dtype=bool)
+    for number in np.unique(fields.option):
+        own = fields.option == number
+        near = np.hypot(*(column(cm) - cm for cm in fields.take(own)[1:])) <= NEARBY_CM
+        alike = np.abs(column(off_percent[own]) - off_percent[own]) <= REPEAT_PERCENT
+        backed[own] = (near & alike).sum(axis=1) > 1
     return backed
 
 
@@ -157,8 +164,8 @@ def _worst_suspects(data: Measured) -> list[int]:
 
 def _disagreeing_repeats(data: Measured, used: list[bool]) -> list[RowNote]:
     repeats = defaultdict(list)
-    for row, field in enumerate(zip(*(values.tolist() for values in data.fields), strict=True)):
-        repeats[field].append(row)
+    for row, field in enumerate(data.rows()):
+        repeats[field[:3]].append(row)
     notes = []
     for rows in repeats.values():
         low, high = (pick(rows, key=data.output.__getitem__) for pick in (min, max))

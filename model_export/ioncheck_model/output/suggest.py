@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,7 +14,6 @@ from scipy.spatial import KDTree
 
 from ioncheck.arrays import Bools, Floats
 from ioncheck.errors import IoncheckError, NotCheckable
-from ioncheck.machine import Machines
 from ioncheck.machine.output_settings import OutputSettings
 from ioncheck.machine.registry import PathArgument
 from ioncheck.output.card import MeasuredOption, OutputCard
@@ -21,6 +21,7 @@ from ioncheck.output.fields import FIELD_COLUMNS, Fields, read_field_table
 from ioncheck.output.gate import apply_gate, in_region, predict
 from ioncheck.output.options import option_of
 from ioncheck.output.polygons import convex_hull
+from ioncheck_model.folder import open_machine
 from ioncheck_model.output.data import joined, random_fields
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class Suggestions(Struct, frozen=True, kw_only=True):
 class _Batch(NamedTuple):
     """Measurements that open nothing until all are made."""
 
+    option: int
     points_cm: list[Floats]
     opens: int
 
@@ -62,37 +64,30 @@ class _Batch(NamedTuple):
 def suggest_measurements(
     machine: PathArgument,
     *,
-    machines: PathArgument | None = None,
     fields: PathArgument | None = None,
     count: int = 20,
 ) -> Suggestions:
     """For the fields in that table, or else for fields like those measured so far."""
-    chosen, _ = Machines.load(machines, machine).for_beam("")
+    chosen = open_machine(machine)
     model, settings = chosen.model("output", OutputCard), chosen.settings.output
     options = model.card.options
     wanted = _listed(Path(fields), options) if fields else _expected(options)
     gate = apply_gate(options, wanted, predict(model, wanted), settings)
     wanted_cm, closed = np.column_stack(wanted[1:]), gate.thin | gate.outside
-    queues = {
-        option.number: _batches(
-            option, wanted_cm[closed & (wanted.option == option.number)], settings
-        )
+    queues = [
+        list(_batches(option, wanted_cm[closed & (wanted.option == option.number)], settings))
         for option in options
-    }
-    heads = {number: next(queue, None) for number, queue in queues.items()}
-    measurements: list[Suggestion] = []
-    while affordable := {
-        number: batch
-        for number, batch in heads.items()
-        if batch and len(measurements) + len(batch.points_cm) <= count
-    }:
-        number, batch = max(affordable.items(), key=lambda b: b[1].opens / len(b[1].points_cm))
-        opens = [0] * (len(batch.points_cm) - 1) + [batch.opens]
-        measurements += [
-            Suggestion(number, float(range_cm), float(modulation_cm), opened)
-            for (range_cm, modulation_cm), opened in zip(batch.points_cm, opens, strict=True)
-        ]
-        heads[number] = next(queues[number], None)
+    ]
+    measurements = [
+        Suggestion(
+            batch.option,
+            float(range_cm),
+            float(modulation_cm),
+            batch.opens * (place == len(batch.points_cm)),
+        )
+        for batch in _best_within(queues, count)
+        for place, (range_cm, modulation_cm) in enumerate(batch.points_cm, 1)
+    ]
     return Suggestions(
         machine=chosen.name,
         simulated=model.card.simulated,
@@ -100,6 +95,19 @@ def suggest_measurements(
         open_now=int(gate.passed.sum()),
         measurements=measurements,
     )
+
+
+def _best_within(queues: list[list[_Batch]], count: int) -> Iterator[_Batch]:
+    """The start of each queue that opens the most in all: a knapsack, as batches differ in size."""
+    best: dict[int, tuple[int, list[list[_Batch]]]] = {0: (0, [])}  # by measurements used
+    for queue in queues:
+        for used, (opens, starts) in list(best.items()):
+            for taken, batch in enumerate(queue, 1):
+                used, opens = used + len(batch.points_cm), opens + batch.opens
+                if used <= count and opens > best.get(used, (0,))[0]:
+                    best[used] = opens, [*starts, queue[:taken]]
+    _, starts = max(best.values(), key=lambda choice: choice[0])
+    return heapq.merge(*starts, key=lambda batch: -batch.opens / len(batch.points_cm))
 
 
 def _listed(path: Path, options: tuple[MeasuredOption, ...]) -> Fields:
@@ -117,15 +125,12 @@ def _expected(options: tuple[MeasuredOption, ...]) -> Fields:
     """Options as often as they were measured, any of their ranges, and similar modulations."""
     rng = np.random.default_rng(0)
     shares = np.array([len(option.range_cm) + 1 for option in options])
-    parts = []
-    for option, size in zip(
-        options, rng.multinomial(EXPECTED_FIELDS, shares / shares.sum()), strict=True
-    ):
+    sizes, parts = rng.multinomial(EXPECTED_FIELDS, shares / shares.sum()), []
+    for option, size in zip(options, sizes, strict=True):
         numbers, range_cm, modulation_cm = random_fields(option, size, rng)
         if option.modulation_cm:
-            like_cm = rng.choice(option.modulation_cm, size) * rng.lognormal(
-                0, MODULATION_SCATTER, size
-            )
+            scatter = rng.lognormal(0, MODULATION_SCATTER, size)
+            like_cm = rng.choice(option.modulation_cm, size) * scatter
             full_cm = np.minimum(range_cm, option.max_modulation_cm)
             modulation_cm = full_cm - np.abs(full_cm - like_cm)  # reflected, not piled up, at full
         parts.append(Fields(numbers, range_cm.round(1), np.maximum(modulation_cm.round(1), 0.1)))
@@ -160,5 +165,5 @@ def _batches(
             points_cm.append(best_cm)
             measured_cm = np.vstack([measured_cm, best_cm])
         opened = covered(points_cm[-1])
-        yield _Batch(points_cm, int(opened.sum()))
+        yield _Batch(option.number, points_cm, int(opened.sum()))
         closed_cm = closed_cm[~opened]

@@ -55,10 +55,7 @@ def validate_output(
         for option in model.card.options
         for row in zip(option.range_cm, option.modulation_cm, option.output_cgy_per_mu, strict=True)
     }
-    rows = zip(
-        *(values.tolist() for values in (*sheet.data.fields, sheet.data.output)), strict=True
-    )
-    new = sheet.data.take(np.array([row not in known for row in rows]))
+    new = sheet.data.take(np.array([row not in known for row in sheet.data.rows()]))
     prediction = predict(model, new.fields)
     gated = apply_gate(model.card.options, new.fields, prediction, settings).passed
     percent = error_percent(prediction.output, new)

@@ -12,7 +12,7 @@ from ioncheck.output.fields import Fields
 from ioncheck.output.options import S250_OPTIONS, Option
 from ioncheck_model.folder import install_model, settings_for
 from ioncheck_model.output.data import Measured, joined
-from ioncheck_model.output.fitting import fit, packaged
+from ioncheck_model.output.fitting import fit, one_thread, packaged
 from ioncheck_model.output.measurements import Sheet
 from ioncheck_model.simulate.plans import dicom_bytes
 from ioncheck_model.simulate.scattering_plans import (
@@ -88,8 +88,7 @@ def clinical_fields(counts: tuple[int, ...], rng: np.random.Generator) -> Fields
 
 
 def as_csv(data: Measured) -> str:
-    rows = zip(*(values.tolist() for values in (*data.fields, data.output)), strict=True)
-    lines = (",".join(map(str, row)) for row in rows)
+    lines = (",".join(map(str, row)) for row in data.rows())
     return "\n".join(["option,range_cm,modulation_cm,output_cgy_per_mu", *lines, ""])
 
 
@@ -125,7 +124,9 @@ def build_demo(machines: Path, plans: Path, seed: int) -> None:
     write_whole(folder / SETTINGS_FILE, settings_with_conventions(DEMO_NAME))
     data = machine.measure(commissioning_fields(), np.random.default_rng([seed, 2]))
     settings = settings_for(folder, DEMO_NAME).output
-    card, models = packaged(fit(Sheet(data, [], {}), None, "best", settings, seed), simulated=True)
+    with one_thread():
+        fitted = fit(Sheet(data, [], {}), None, "best", settings, seed)
+    card, models = packaged(fitted, simulated=True)
     install_model(folder, DEMO_NAME, "output", card, models)
 
     def planned(option: int, range_cm: float, modulation_cm: float, gy: float) -> ScatteredField:

@@ -1,5 +1,8 @@
 """A scattered beam's part of the result."""
 
+import contextlib
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from ioncheck.check.given import Given
@@ -36,36 +39,21 @@ def check_scattered(
     given: Given,
     on_demo_plan: bool,
 ) -> tuple[BeamResult, list[Finding]]:
-    with reading(plan.path):  # most of a scattered beam's elements are first parsed here
-        try:
-            return _checked(result, beam, plan, machine, companions, given, on_demo_plan)
-        except NotCheckable as error:
-            of_this_beam = error
-    raise of_this_beam
-
-
-def _checked(
-    result: BeamResult,
-    beam: Beam,
-    plan: Plan,
-    machine: Machine,
-    companions: tuple[Header, ...],
-    given: Given,
-    on_demo_plan: bool,
-) -> tuple[BeamResult, list[Finding]]:
     model, settings = machine.model("output", OutputCard), machine.settings.output
-    field = planned_field(plan, beam, model.card, settings.plan)
-    (estimate,) = estimate_outputs(model, [field], settings)
-    setup = Setup(plan, beam, field, settings)
-    try:
-        point = verification_dose(setup, machine, model.card, companions, given)
-        findings = [review(doubt) for doubt in point.doubts]
-    except NotCheckable as why:
-        point, findings = (
-            None,
-            [(fail if isinstance(why, DifferentMetersets) else review)(str(why))],
-        )
-    dose_gy = point.dose_gy if point else None
+    with _parsing(plan):
+        field = planned_field(plan, beam, model.card, settings.plan)
+        (estimate,) = estimate_outputs(model, [field], settings)
+        setup, point = Setup(plan, beam, field, settings), None
+        try:
+            point = verification_dose(setup, machine, model.card, companions, given)
+            findings = [review(doubt) for doubt in point.doubts]
+        except DifferentMetersets as why:
+            findings = [fail(str(why))]
+        except NotCheckable as why:
+            findings = [review(str(why))]
+        dose_gy = point.dose_gy if point else None
+        if dose_gy is None and plan.intent != VERIFICATION:
+            findings.append(sanity_check(setup, estimate.output))
     known = Known(
         dose_gy=dose_gy,
         field_width_cm=point.width_cm if point else None,
@@ -73,8 +61,6 @@ def _checked(
         measured_output_cgy_per_mu=given.measured_output_cgy_per_mu.get(beam.number),
     )
     values, about_mu = monitor_units(estimate, known, settings)
-    if dose_gy is None and plan.intent != VERIFICATION:
-        findings.append(sanity_check(setup, estimate.output))
     if beam.meterset and beam.meterset_unit != "MU":
         findings.append(review("The meterset is not in MU, so it is not compared."))
 
@@ -121,3 +107,15 @@ def verification_dose(
         source=point.source and f"{whose}: {point.source}",
         doubts=point.doubts + scaling_doubts(setup, pair, point.dose_gy),
     )
+
+
+@contextlib.contextmanager
+def _parsing(plan: Plan) -> Iterator[None]:
+    """As `reading`, for elements first parsed here, but a beam's own fault stays with the beam."""
+    with reading(plan.path):
+        try:
+            yield
+            return
+        except NotCheckable as error:
+            of_this_beam = error
+    raise of_this_beam

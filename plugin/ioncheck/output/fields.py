@@ -24,6 +24,8 @@ _SPELLINGS = {
     r"(beam_)?opt(ion)?(_no|_nr|_number|_id)?": "option",
     rf"(r|range)(_r)?{_UNIT}": r"range_\g<unit>",
     rf"(m|mod|modulation|sobp)(_width)?(_m)?{_UNIT}": r"modulation_\g<unit>",
+    rf"(field_)?(width|size|diameter){_UNIT}": r"field_width_\g<unit>",
+    r"field_(width|size|diameter)": "field_width",
     r"output(_factor)?(_cgy(_per)?_mu)?": "output_cgy_per_mu",
     r"measured_output(_cgy(_per)?_mu)?": "measured_output_cgy_per_mu",
 }
@@ -51,15 +53,18 @@ def read_field_table(
     def in_either_unit(name: str) -> tuple[str, ...]:
         return (name, f"{name[:-3]}_mm") if name.endswith("_cm") else (name,)
 
+    unitless = [name.removesuffix("_cm") for name in optional if name.endswith("_cm")]
     table = read_table(
         path,
         [in_either_unit(names) if isinstance(names, str) else names for names in required],
-        [spelt for name in optional for spelt in in_either_unit(name)],
+        [*unitless, *(spelt for name in optional for spelt in in_either_unit(name))],
         text=text,
         name_of=_name_of,
     )
     if len(table) > MAX_ROWS:
         raise IoncheckError(f"{path}: {len(table):,} rows are over the limit of {MAX_ROWS:,}.")
+    if unclear := [name for name in unitless if name in table]:
+        raise IoncheckError(f"{path}: the heading of {unclear[0]} must name its unit, cm or mm.")
     for in_mm in [name for name in table.columns if name.endswith("_mm")]:
         if (in_cm := f"{in_mm[:-3]}_cm") in table:
             raise IoncheckError(f"{path}: has both {in_cm} and {in_mm}. Keep one.")
