@@ -254,7 +254,7 @@ namespace VMS.TPS
                 var blocks = Optional.Items(beam, "Blocks").SelectMany(BlocksOf).ToList();
                 item.Numbers("300A00F0", "IS", blocks.Count).Sequence("300A03A6", blocks);
             }
-            if (Optional.Has(beam, "Compensator"))
+            if (Optional.Has(beam, "Compensator") && Optional.Has(beam, "Boluses"))
                 item.Numbers("300A00E0", "IS", Optional.Get(beam, "Compensator") == null ? 0 : 1)
                     .Numbers("300A00ED", "IS", Optional.Items(beam, "Boluses").Count());
             return !IsScattered(beam) ? item : item

@@ -67,7 +67,7 @@ class Windows:
         listed = self.tk.Listbox(window, selectmode="extended", exportselection=False)
         listed.insert("end", *names)
         listed.selection_set(first)
-        listed.see(first)
+        listed.activate(first)
         listed.pack(padx=10, fill="both", expand=True)
 
         def done(*_):

@@ -12,6 +12,7 @@ from harness import DATA
 from msgspec.structs import replace
 
 from ioncheck.compare.order import fastest_order
+from ioncheck.compare.ranking import ranked
 from ioncheck.comparing import compare_plans
 from ioncheck.machine import Machines
 from ioncheck.plan import read_plan
@@ -55,20 +56,20 @@ def ranking(scratch):
         ]
 
     logged_s = {uid: list(times_s.values()) for uid, times_s in fractions_s.items()}
-    rows.sort(key=lambda row: np.mean(logged_s[row.uid]))
+    rows = sorted(ranked(rows), key=lambda row: np.mean(logged_s[row.uid]))
     pairs = [
         (fast, slow)
         for fast, slow in combinations(rows, 2)
         if np.mean(logged_s[slow.uid]) >= APART * np.mean(logged_s[fast.uid])
     ]
     right = sum(fast.time_s < slow.time_s for fast, slow in pairs)
-    untied = sum(fast.time_interval_s[1] < slow.time_interval_s[0] for fast, slow in pairs)
+    untied = sum(fast.rank < slow.rank and slow.name not in fast.tied_with for fast, slow in pairs)
     inside = [
         r.time_interval_s[0] <= s <= r.time_interval_s[1] for r in rows for s in logged_s[r.uid]
     ]
     print(f"site: {len(pairs)} pairs differ by 5% or more; {right} in order, {untied} with no tie")
     print(f"  {sum(inside)} of {len(inside)} logged fractions inside their intervals")
-    return right / len(pairs)
+    return untied / len(pairs)
 
 
 def savings(title, simulated, machine, paths):

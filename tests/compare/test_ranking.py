@@ -49,7 +49,7 @@ def test_intervals_of_beams_add_in_quadrature_unless_their_errors_are_shared():
 
 
 @given(st.lists(st.tuples(st.integers(10, 40), st.integers(0, 5)), min_size=1, max_size=8))
-def test_rows_tie_exactly_when_their_intervals_overlap(times):
+def test_rows_tie_when_the_interval_of_their_difference_holds_zero(times):
     rows = ranked(
         [
             ComparedPlan(
@@ -58,7 +58,7 @@ def test_rows_tie_exactly_when_their_intervals_overlap(times):
                 status=Status.OK,
                 reasons=[],
                 time_s=time_s,
-                time_interval_s=(time_s - reach_s, time_s + reach_s),
+                time_interval_s=(time_s - reach_s, time_s + 2 * reach_s),
             )
             for place, (time_s, reach_s) in enumerate(times)
         ]
@@ -67,7 +67,9 @@ def test_rows_tie_exactly_when_their_intervals_overlap(times):
     assert rows[0].rank == 1
     for place, first in enumerate(rows):
         for second in rows[place + 1 :]:
-            apart = first.time_interval_s[1] < second.time_interval_s[0]
+            late_s = first.time_interval_s[1] - first.time_s
+            early_s = second.time_s - second.time_interval_s[0]
+            apart = (second.time_s - first.time_s) ** 2 > late_s**2 + early_s**2
             assert (second.name in first.tied_with) == (first.name in second.tied_with) != apart
             assert first.rank < second.rank or not apart
 

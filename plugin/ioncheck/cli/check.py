@@ -1,8 +1,6 @@
 """`ioncheck check` and `ioncheck demo`."""
 
-import atexit
 import contextlib
-import gc
 import math
 import os
 import sys
@@ -107,19 +105,12 @@ def check(
         raise IoncheckError("--send needs --out, which keeps the reports if the archive is down.")
     batch = Batch.find(paths, Checker(Machines.load(machines, machine), given, out, pdf), csv)
     clinic.stop_cleanly_when_terminated()
-    _spare_the_collector()
     with _running(batch, jobs) as results:
         if archive:
             from ioncheck.network.archive import send_after
 
             results = send_after(results, archive, batch.errors)
         raise typer.Exit(_print(batch, results) if json else _show(batch, results, brief=brief))
-
-
-def _spare_the_collector() -> None:
-    """highdicom loads a table of a million objects. Walking them would take half the run."""
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
 
 
 @contextlib.contextmanager

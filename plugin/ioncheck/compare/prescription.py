@@ -9,11 +9,11 @@ from ioncheck.plan.dataset import reading
 from ioncheck.plan.elements import decimal, integer, items
 from ioncheck.status import Finding, Status, review
 
-SAME_DOSE = 0.01
-SAME_DOSE_STATED_UNLIKE = 0.15  # a beam dose may be physical, or away from the target
 MAX_DOSE_GY = 1000
 PRESCRIPTION, BEAM_DOSES, TARGET_MEAN = "prescription", "sum of beam doses", "mean target dose"
-SOURCES = (PRESCRIPTION, BEAM_DOSES, TARGET_MEAN)
+# How far each may differ between plans. Under one prescription, the others vary with normalisation.
+SOURCES = {PRESCRIPTION: 0.01, BEAM_DOSES: 0.03, TARGET_MEAN: 0.05}
+ACROSS_SOURCES = 0.15  # a beam dose may be physical, or away from the target
 
 
 def prescriptions_gy(plan: Plan, group: int | None) -> list[tuple[int | None, float]]:
@@ -66,10 +66,10 @@ def _disagreement(plans_gy: list[dict[str, float]]) -> Finding | None:
     by_source = {
         source: [plan_gy[source] for plan_gy in plans_gy if source in plan_gy] for source in SOURCES
     }
-    tests = [(f"by their {source}", gy, SAME_DOSE) for source, gy in by_source.items()]
+    tests = [(f"by their {source}", gy, SOURCES[source]) for source, gy in by_source.items()]
     if not (alike := len(plans_gy) in map(len, by_source.values())):
         firsts_gy = [next(iter(plan_gy.values())) for plan_gy in plans_gy if plan_gy]
-        tests.append(("as they state it", firsts_gy, SAME_DOSE_STATED_UNLIKE))
+        tests.append(("as they state it", firsts_gy, ACROSS_SOURCES))
     for how, doses_gy, tolerance in tests:
         if doses_gy and max(doses_gy) > min(doses_gy) * (1 + tolerance):
             return review(

@@ -5,8 +5,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from ioncheck.arrays import Floats
 from ioncheck.compare import ComparedPlan
+from ioncheck.compare.ranking import reaches_s
 from ioncheck.report.page import COLOURS, data_uri, new_figure
 from ioncheck.report.text import label, plot_text
 from ioncheck.timing import Cause
@@ -28,7 +28,7 @@ def time_plot(rows: list[ComparedPlan], key: dict[str, str]) -> str:
             part_s = np.array([(row.time_breakdown_s or {})[cause.key] for row in rows])
             axes.barh(places, part_s, 0.7, left=done_s, label=label(cause.key))
             done_s = done_s + part_s
-        axes.errorbar(done_s, places, xerr=_reaches_s(rows), fmt="none", color="black", capsize=2)
+        axes.errorbar(done_s, places, xerr=reaches_s(rows), fmt="none", color="black", capsize=2)
         axes.set_yticks(places, names)
         axes.set(xlabel="Beam time of one fraction, s", ylim=(len(rows) - 0.5, -0.5))
         figure.legend(loc="outside upper center", ncols=len(Cause))
@@ -42,7 +42,7 @@ def trade_off_plot(rows: list[ComparedPlan], key: dict[str, str], axis: str) -> 
     front = np.array([row.quality.non_dominated for row in rows if row.quality])
     with new_figure(3.2) as figure:
         axes = figure.subplots()
-        axes.errorbar(time_s, score, xerr=_reaches_s(rows), fmt="none", color="#999999", zorder=1)
+        axes.errorbar(time_s, score, xerr=reaches_s(rows), fmt="none", color="#999999", zorder=1)
         axes.plot(time_s[front], score[front], "o--", linewidth=0.8, label="non-dominated")
         if not front.all():
             axes.plot(
@@ -80,12 +80,6 @@ def dvh_plot(rows: list[ComparedPlan], key: dict[str, str]) -> str:
         figure.supylabel("Volume, %", size="medium")
         figure.legend(loc="outside upper center", ncols=10)
         return data_uri(figure)
-
-
-def _reaches_s(rows: list[ComparedPlan]) -> Floats:
-    """Shape (2, rows): from each time down and up to the ends of its interval."""
-    bounds_s = np.array([row.time_interval_s or (row.time_s,) * 2 for row in rows], dtype=float)
-    return np.asarray(np.abs(bounds_s.T - [row.time_s or 0 for row in rows]))
 
 
 def _short(name: str) -> str:

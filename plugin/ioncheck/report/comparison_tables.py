@@ -39,6 +39,7 @@ def tables(comparison: Comparison) -> dict[str, Table]:
         "differences": _differences(comparison, key),
         "variants": _variants(comparison, key),
         "fraction_doses": _fraction_doses(comparison, key),
+        "moves": _moves(comparison, key),
         "room": _room(comparison, key),
         "trade_off": _trade_off(comparison, key),
         "doses": _doses(comparison, key),
@@ -107,7 +108,7 @@ def _ranking(comparison: Comparison, key: dict[str, str]) -> Table:
         for row in comparison.plans
     ]
     headings = ("Rank", "Key", "Plan", "Status", "Ties with", "Time s", "95% s")
-    note = "Beam time of one fraction. Plans tie when their 95% intervals overlap."
+    note = "Beam time of one fraction. A tie: the 95% interval of the difference holds zero."
     return Table("Ranking", headings, rows, 5, note)
 
 
@@ -172,6 +173,22 @@ def _fraction_doses(comparison: Comparison, key: dict[str, str]) -> Table:
     return Table("Dose per fraction", headings, rows, 1)
 
 
+def _moves(comparison: Comparison, key: dict[str, str]) -> Table:
+    rows = [
+        (
+            key[row.name],
+            " ".join(str(beam.number) for beam in row.beams),
+            " ".join(map(str, room.best_beam_order or ())),
+            number(room.moves_s, 1),
+            number(room.best_moves_s, 1),
+        )
+        for row in comparison.plans
+        if (room := row.room) and room.moves_s and row.variant is None
+    ]
+    headings = ("Key", "Plan's order", "Best order", "As planned s", "At best s")
+    return Table("Moves between beams", headings, rows, 3)
+
+
 def _room(comparison: Comparison, key: dict[str, str]) -> Table:
     def minutes(time_s: float | None) -> str:
         return number(time_s and time_s / 60, 1)
@@ -179,11 +196,6 @@ def _room(comparison: Comparison, key: dict[str, str]) -> Table:
     rows = [
         (
             key[row.name],
-            " ".join(map(str, room.best_beam_order or ())) if len(row.beams) > 1 else "",
-            *(
-                number(s, 1) if len(row.beams) > 1 else ""
-                for s in (room.best_moves_s, room.moves_s)
-            ),
             number(room.breath_holds),
             number(room.breath_hold_time_s or room.gated_time_s, 1),
             minutes(room.room_time_s),
@@ -196,16 +208,15 @@ def _room(comparison: Comparison, key: dict[str, str]) -> Table:
         if (room := row.room)
     ]
     headings = (
-        *("Key", "Best order", "Its moves s", "Plan's moves s", "Holds"),
-        "Gated s" if comparison.duty_cycle else "With rests s",
-        *("Room min", "Patients a day", "Fractions", "Course beam min", "Course room min"),
+        *("Key", "Holds", "Gated s" if comparison.duty_cycle else "With rests s", "Room min"),
+        *("Patients a day", "Fractions", "Course beam min", "Course room min"),
     )
     note = ""
     if comparison.hold_s:
         note = f"Breath-holds of {comparison.hold_s:g} s; the machine stands still in the rests."
     if comparison.duty_cycle:
         note = f"Gated at {comparison.duty_cycle:.0%}; the machine stands still between gates."
-    return Table("Room time", headings, rows, 2, note)
+    return Table("Room time", headings, rows, 1, note)
 
 
 def _trade_off(comparison: Comparison, key: dict[str, str]) -> Table:

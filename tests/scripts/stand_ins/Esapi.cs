@@ -104,6 +104,7 @@ namespace VMS.TPS.Common.Model.API
 #if MORE
         public IEnumerable<Block> Blocks { get; set; }
         public ApiDataObject Compensator { get; set; }
+        public IEnumerable<ApiDataObject> Boluses { get; set; }
         public VVector IsocenterPosition { get; set; }
 #endif
     }
