@@ -11,7 +11,7 @@ import pytest
 from helpers import ROOT
 
 PAGES = sorted((ROOT / "docs").glob("*.md"))
-BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^ *```(sh|python)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 # Status 1 is a verdict, such as `review`; anything higher is a fault in the example.
 SHELL = "trap '[ $? -le 1 ] || exit 2' ERR\n{}\ntrue"
 

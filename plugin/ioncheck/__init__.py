@@ -1,25 +1,64 @@
-"""Delivery time, output and MU of proton beams, from a DICOM RT Ion Plan."""
+"""Delivery time, output and MU of proton beams, from a DICOM RT Ion Plan. See docs/api.md."""
+
+import importlib
+from typing import TYPE_CHECKING
 
 from ioncheck.batch import check_plans
 from ioncheck.check import BeamResult, CheckResult, PlanResult
 from ioncheck.check.timelines import predict_timelines
+from ioncheck.comparing import compare_plans
 from ioncheck.errors import IoncheckError
+from ioncheck.launchers import write_scripts
 from ioncheck.output import FieldResult, MuResult, calculate_mu
 from ioncheck.plan import read_plan
 from ioncheck.status import Status
 from ioncheck.version import __version__
 
+if TYPE_CHECKING:
+    from ioncheck.dose import (
+        Motion,
+        Phantom,
+        dose_rates,
+        simulate_interplay,
+        split_phases,
+        sum_phases,
+    )
+    from ioncheck.network import Archive, Receiver, Tls, send_reports
+    from ioncheck.report.dose.files import write_dose_reports
+else:
+
+    def __getattr__(name: str) -> object:
+        """Those names are loaded on first use, so that a check does not wait for them."""
+        for module in ("dose", "report.dose.files", "network") if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"ioncheck.{module}"), name, None):
+                return found
+        raise AttributeError(f"module 'ioncheck' has no attribute {name!r}")
+
+
 __all__ = [
+    "Archive",
     "BeamResult",
     "CheckResult",
     "FieldResult",
     "IoncheckError",
+    "Motion",
     "MuResult",
+    "Phantom",
     "PlanResult",
+    "Receiver",
     "Status",
+    "Tls",
     "__version__",
     "calculate_mu",
     "check_plans",
+    "compare_plans",
+    "dose_rates",
     "predict_timelines",
     "read_plan",
+    "send_reports",
+    "simulate_interplay",
+    "split_phases",
+    "sum_phases",
+    "write_dose_reports",
+    "write_scripts",
 ]

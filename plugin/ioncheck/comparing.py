@@ -48,6 +48,6 @@ def compare_plans(
     compared = compare(places, maker, Goal.parse(quality, target, prescription_gy))
     if out is None:
         return compared.result
-    from ioncheck.report.comparison_files import write_comparison
+    from ioncheck.report.comparison.files import write_comparison
 
     return write_comparison(compared, Path(out))

@@ -11,9 +11,9 @@ import pandas as pd
 from harness import DATA
 from msgspec.structs import replace
 
+from ioncheck import compare_plans
 from ioncheck.compare.order import fastest_order
 from ioncheck.compare.ranking import ranked
-from ioncheck.comparing import compare_plans
 from ioncheck.machine import Machines
 from ioncheck.plan import read_plan
 from ioncheck.plan.headers import Holds, read_header

@@ -3,7 +3,7 @@
 import numpy as np
 from harness import DATA
 
-from ioncheck.comparing import compare_plans
+from ioncheck import compare_plans
 from ioncheck.files import write_whole
 from ioncheck.machine.registry import DEMO_PLANS
 from ioncheck_model.simulate.clinic import write_clinic

@@ -196,7 +196,7 @@ GRIDS_MM = [(3.0, 3.0, 3.0), (2.0, 3.5, 5.0)]
 
 def shape_errors_percent(shape, spacing_mm, folder):
     """Each figure of the whole comparison, against its exact value."""
-    from ioncheck.comparing import compare_plans
+    from ioncheck import compare_plans
 
     save(structure_set({"Shape": shape.contours}), folder / "structures.dcm")
     write_planned(folder, "plan", shape.dose_gy, spacing_mm=spacing_mm)

@@ -7,11 +7,10 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from helpers import grid_layer, save, small_plan
-from ioncheck import read_plan
+from ioncheck import compare_plans, read_plan
 from ioncheck.arrays import changes
 from ioncheck.compare.order import fastest_order
 from ioncheck.compare.tours import cheap_path, cheapest_choices
-from ioncheck.comparing import compare_plans
 from ioncheck.errors import NotCheckable
 from ioncheck.machine.registry import DEMO_PLANS
 from ioncheck.plan.headers import Holds, read_header

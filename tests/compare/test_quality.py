@@ -12,7 +12,7 @@ from compare.phantoms import (
     write_planned,
 )
 from helpers import grid_layer, ioncheck, save
-from ioncheck.comparing import compare_plans
+from ioncheck import compare_plans
 from ioncheck_model.simulate.plans import plan_dataset, scanned_beam
 
 CORD = [rectangle(20, 30, 5, z_mm) for z_mm in range(-9, 10, 2)]

@@ -10,10 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import grid_layer, ioncheck, save, small_plan
-from ioncheck import Status, check_plans
+from ioncheck import Status, check_plans, compare_plans
 from ioncheck.compare import ComparedPlan
 from ioncheck.compare.ranking import fraction_interval_s, ranked
-from ioncheck.comparing import compare_plans
 from ioncheck.machine.registry import DEMO_PLANS
 from ioncheck_model.simulate.plans import item, plan_dataset, scanned_beam
 

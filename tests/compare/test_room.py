@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import grid_layer, ioncheck, save
+from ioncheck import compare_plans
 from ioncheck.compare.room import Breathing, Session, shortest_order
-from ioncheck.comparing import compare_plans
 from ioncheck.machine.room_settings import RoomSettings
 from ioncheck.machine.settings import TEMPLATE
 from ioncheck.plan import Beam, Kind

@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from helpers import grid_layer, save, small_plan
-from ioncheck import read_plan
+from ioncheck import compare_plans, read_plan
 from ioncheck.compare.variants import Variant
-from ioncheck.comparing import compare_plans
 from ioncheck.machine.registry import DEMO_PLANS
 from ioncheck.timing import Sequencing
 from ioncheck.timing.sequencer import sequence

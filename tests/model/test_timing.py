@@ -291,11 +291,18 @@ def test_explain_a_saved_model_and_one_beam(clinic, tmp_path):
     assert "--beam" in ioncheck_model("explain", clinic / "machine", *plan).err
 
 
+def test_one_repainted_patient_does_not_widen_every_interval(clinic):
+    figures = card_of(clinic / "machine").validation["plan_only"]
+    assert (figures["logs"], figures["half_width_percent"] < 6) == (7 * 2 * 3, True)
+
+
 def test_a_spacing_that_the_logs_leave_open_widens_the_interval(clinic, tmp_path):
-    low_mm, high_mm = card_of(clinic / "machine").group_height_range_mm
+    card = card_of(clinic / "machine")
+    low_mm, high_mm = card.group_height_range_mm
     assert low_mm <= SIM.converter.band_mm <= high_mm
-    # Five rows this far apart fit in a group of the one height, and not of the other.
-    layers = [grid_layer(150 - i, 5, 15, spacing_mm=(low_mm + 0.05) / 4) for i in range(0, 20, 3)]
+    # Five rows this far apart fit in a group of the learned height or the true one, not both.
+    spacing_mm = (card.sequencer.group_height_mm + SIM.converter.band_mm) / 2 / 4
+    layers = [grid_layer(150 - i, 5, 15, spacing_mm) for i in range(0, 20, 3)]
     path = save(small_plan(*layers, machine=SIM.name), tmp_path / "plan.dcm")
     (beam,) = check_plans(path, machine=clinic / "machine").plans[0].beams
     assert "leave open how rows" in " ".join(beam.reasons)

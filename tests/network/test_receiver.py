@@ -121,7 +121,7 @@ def test_check_sends_the_sr_and_the_pdf_or_says_that_it_could_not(tmp_path, orth
 
 
 @pytest.mark.parametrize(
-    "order", itertools.permutations(("clinical", "verification", "dose")), ids="-".join
+    "order", list(itertools.permutations(("clinical", "verification", "dose"))), ids="-".join
 )
 def test_every_order_of_arrival_gives_the_mu_of_a_batch(order, tmp_path, until):
     files, node = write_scattered_set(tmp_path / "export"), tmp_path / "node"

@@ -3,12 +3,14 @@ import json
 import numpy as np
 import pydicom
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian, ImplicitVRLittleEndian
 
 from helpers import grid_layer, save, small_plan
 from ioncheck import IoncheckError, read_plan
 from ioncheck.plan import Kind
-from ioncheck_model.simulate.plans import dicom_bytes, item
+from ioncheck_model.simulate.plans import SpotLayer, dicom_bytes, item, plan_dataset, scanned_beam
 
 
 @pytest.fixture
@@ -68,6 +70,31 @@ def test_every_transfer_syntax_gives_the_same_spots(tmp_path, syntax):
     dataset.file_meta.TransferSyntaxUID = syntax
     pydicom.dcmwrite(tmp_path / "plan", dataset, enforce_file_format=True)
     assert read_plan(tmp_path / "plan").beams[0].spots.y_mm[:4].tolist() == [0, 0, 0, 10]
+
+
+MM = st.floats(-200, 200, width=32)
+SPOTS = st.lists(st.tuples(MM, MM, st.sampled_from([0, 0.01, 1, 250])), min_size=1, max_size=5)
+
+
+@given(
+    st.lists(SPOTS.filter(lambda spots: any(w for *_, w in spots)), min_size=1, max_size=4),
+    st.floats(0.5, 1e6).map(lambda mu: round(mu, 3)),
+    st.sampled_from(["explicit", "implicit", "json"]),
+)
+def test_any_plan_reads_back_as_it_was_written(tmp_path_factory, layers, meterset, form):
+    layers = [np.array(spots) for spots in layers]
+    written = [SpotLayer(200 - i, spots[:, :2], spots[:, 2]) for i, spots in enumerate(layers)]
+    dataset = plan_dataset("Any", [scanned_beam(7, "M", written)], metersets=[meterset])
+    path = tmp_path_factory.getbasetemp() / "any"
+    if form == "json":
+        path.write_text(dataset.to_json())
+    else:
+        dataset.save_as(path, implicit_vr=form == "implicit", little_endian=True)
+    (beam,) = read_plan(path).beams
+    x_mm, y_mm, weight = np.array([spot for spots in layers for spot in spots if spot[2]]).T
+    assert (beam.number, len(beam.layers)) == (7, len(layers))
+    assert (beam.spots.x_mm.tolist(), beam.spots.y_mm.tolist()) == (x_mm.tolist(), y_mm.tolist())
+    assert beam.spots.share * beam.meterset == pytest.approx(weight / weight.sum() * meterset)
 
 
 def test_bare_dataset_and_dicom_json(tmp_path):

@@ -1,11 +1,13 @@
+import csv
 import html
 import re
 import subprocess
+from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydicom import dcmread
 
@@ -14,8 +16,8 @@ from ioncheck import check_plans
 from ioncheck.check import Job, check_job
 from ioncheck.machine import Machines
 from ioncheck.machine.registry import DEMO_PLANS
-from ioncheck.report.chart import Span
-from ioncheck.report.content import report_content
+from ioncheck.report.check.chart import Span
+from ioncheck.report.check.content import report_content
 from ioncheck.status import SIMULATED
 from ioncheck_model.simulate.plans import plan_dataset, scanned_beam
 from ioncheck_model.simulate.scattering_plans import ScatteredField, scattered_beam
@@ -177,3 +179,50 @@ def test_the_index_links_each_report_and_sorts_times_as_numbers(tmp_path):
     assert all((tmp_path / link).is_file() for link, _ in links)
     assert page.count("MU not checked") == 3
     assert "Phantom" not in page
+
+
+class Tags(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.found = []
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.found.append((tag, [name for name, _ in attributes]))
+
+
+PIECES = [
+    "<b>",
+    "</style>",
+    '"',
+    "'",
+    "&lt;",
+    "{{ 1 }}",
+    "=",
+    "@",
+    ",",
+    "$x$",
+    "[red]",
+    "é",
+    "\t",
+    "\u202e",
+]
+
+
+@settings(max_examples=12)
+@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=2).map("".join))
+@example('="><b>')
+def test_any_name_stays_text_in_every_report(tmp_path_factory, name):
+    def reports_of(name):
+        out, dataset = tmp_path_factory.mktemp("named"), small_plan()
+        dataset.RTPlanLabel = dataset.PatientID = dataset.IonBeamSequence[0].BeamName = f"{name}x"
+        path = save(dataset, out / "plan")
+        return check_plans(path, out=out, csv=out / "all.csv", pdf=True).plans[0], out / "all.csv"
+
+    (plain, _), (plan, table) = reports_of(""), reports_of(name)
+    assert (plan.error, plan.beams[0].time_s) == (None, plain.beams[0].time_s)
+    assert Tags(report(plan, "html")).found == Tags(report(plain, "html")).found
+    headings, cells = csv.reader(table.read_text("utf-8-sig").splitlines())
+    assert len(cells) == len(headings)
+    assert not any(cell.lstrip().startswith(("=", "@")) for cell in cells)
+    assert dcmread(report(plan, "dcm")).PatientID == f"{name}x"

@@ -175,7 +175,6 @@ def _plan(
         name,
         beams,
         metersets=[field.mu for field in fields],
-        PatientSetupSequence=[item(PatientSetupNumber=1, PatientPosition="HFS")],
         **values,
     )
     group = plan.FractionGroupSequence[0]

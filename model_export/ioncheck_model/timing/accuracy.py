@@ -116,12 +116,16 @@ class BeamTimes(Struct, frozen=True, eq=False):
 
     def _spread(self, exponent: float) -> Spread:
         errors = np.sort((self.logged_s - self.predicted_s) / self.predicted_s**exponent)
-        # Weibull's positions: a new error falls beyond each end with a chance of 2.5%.
+        # A beam's fractions share its error, so it is the beams that set how much is known.
+        beams = max(np.unique(self.delivery).size, 2)
+        student = stats.t.ppf(1 - TAIL, beams - 1)
         if self._enough:
-            low, high = np.quantile(errors, [TAIL, 1 - TAIL], method="weibull")
+            # Weibull's positions: a new error falls beyond each end with a chance of 2.5%.
+            low, middle, high = np.quantile(errors, [TAIL, 0.5, 1 - TAIL], method="weibull")
+            widening = student * np.sqrt(1 + 1 / beams) / stats.norm.ppf(1 - TAIL)
+            low, high = middle + widening * (low - middle), middle + widening * (high - middle)
         else:  # too few logs for that; Student's prediction interval, but never inside the extremes
-            beams = max(np.unique(self.delivery).size, 2)
-            half = stats.t.ppf(1 - TAIL, beams - 1) * errors.std() * np.sqrt(1 + 2 / (beams - 1))
+            half = student * errors.std() * np.sqrt(1 + 2 / (beams - 1))
             low, high = min(errors.mean() - half, errors[0]), max(errors.mean() + half, errors[-1])
         return Spread(
             low=min(float(low), 0.0),

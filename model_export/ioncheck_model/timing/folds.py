@@ -76,8 +76,10 @@ def cross_validate_plans(
     time_s, pulse_counts, move_counts = {}, [], []
     for number, model in enumerate(held_out.models):
         sequencer, learned = calibrator.calibrate(np.flatnonzero(fold != number).tolist())
+        # A guess at the way of repainting makes a beam `review`, so it must not widen the others.
+        can_repaint = "repainting" in (*learned, *settings.sequencer)
         for pair in calibrator.pairs:
-            if fold[pair.number] == number and learned:
+            if fold[pair.number] == number and learned and (can_repaint or not pair.repainted):
                 pulses = _sequenced(pair, sequencer, settings)
                 steps = Steps(pulses)
                 wait_ms = model.predict_ms(feature_matrix(steps, model.names))

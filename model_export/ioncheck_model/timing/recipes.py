@@ -89,7 +89,8 @@ def fit_forest(rows: Rows, deliveries: Ints, seed: int, size: ForestSize, copies
         more, more_ms = nearby_moves(features[moves], wait_ms[moves], rows.names, copies, rng)
         weight[moves] /= copies + 1
         features, wait_ms = np.concatenate([features, more]), np.append(wait_ms, more_ms)
-        weight, cause = (np.append(a, np.repeat(a[moves], copies)) for a in (weight, cause))
+        weight = np.append(weight, np.repeat(weight[moves], copies))
+        cause = np.append(cause, np.repeat(cause[moves], copies))
 
     # There is one pause a beam and it scatters widely, so more features would only fit noise.
     unseen = [name not in PAUSE_FEATURES for name in rows.names]

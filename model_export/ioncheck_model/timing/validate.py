@@ -6,12 +6,11 @@ import numpy as np
 from msgspec import Struct
 from scipy import stats
 
-from ioncheck.arrays import Floats
+from ioncheck.arrays import Bools, Floats
 from ioncheck.errors import IoncheckError, NotCheckable
 from ioncheck.machine import Machine
 from ioncheck.machine.sequencer_settings import TimingSettings
 from ioncheck.timing import TimingCard, estimate_beam, estimate_pulses
-from ioncheck.timing.card import Spread
 from ioncheck_model.folder import is_marked_simulated
 from ioncheck_model.timing.accuracy import BeamTimes
 from ioncheck_model.timing.pairs import pair_with_plans
@@ -55,18 +54,21 @@ def validate_timing(
     except NotCheckable as error:
         raise IoncheckError(f"{logs}: {error}") from error
     known = BeamTimes.of(deliveries, predicted_ms)
-    reasons = _faults("With the sequence known", known, card.known_sequence, limits)
+    inside = known.inside(card.known_sequence)
+    reasons = _faults("With the sequence known", known, inside, limits)
 
     plan_only, notes = None, list(map(LeftOut.describe, gathered.left_out))
     if plans is not None:
         if card.plan_only is None:
             raise IoncheckError("--plans needs a model that was commissioned with --plans.")
         pairs, unpaired = pair_with_plans(deliveries, plans)
-        planned = known.against(
-            {p.number: estimate_beam(p.beam, machine, model).timeline.time_s for p in pairs}
-        )
-        plan_only, notes = _agreement(planned, card.plan_only), notes + unpaired
-        reasons += _faults("From the plan alone", planned, card.plan_only, limits)
+        estimates = {pair.number: estimate_beam(pair.beam, machine, model) for pair in pairs}
+        planned = known.against({n: one.timeline.time_s for n, one in estimates.items()})
+        # The intervals that a check gives, which are wider where the grouping is in doubt.
+        low_s, high_s = np.array([estimates[n].interval_s for n in planned.delivery]).T
+        covered = (low_s <= planned.logged_s) & (planned.logged_s <= high_s)
+        plan_only, notes = _agreement(planned, covered), notes + unpaired
+        reasons += _faults("From the plan alone", planned, covered, limits)
 
     fraction = np.array([-1 if f is None else f for d in deliveries for f in d.fractions])
     numbers = np.unique(fraction[fraction >= 0])
@@ -80,7 +82,7 @@ def validate_timing(
                 f"The error drifts by {drift_percent:+.1f}% from the earlier fractions to the "
                 f"later; the tolerance is {limits.validation_drift_percent:g}%."
             )
-    agreement = _agreement(known, card.known_sequence)
+    agreement = _agreement(known, inside)
     kind = "simulated" if card.simulated or is_marked_simulated(logs) else "real"
     return TimingValidation(
         passed=not reasons,
@@ -90,7 +92,7 @@ def validate_timing(
         known_sequence=agreement,
         plan_only=plan_only,
         by_fraction={
-            int(number): _agreement(known.take(fraction == number), card.known_sequence)
+            int(number): _agreement(known.take(fraction == number), inside[fraction == number])
             for number in numbers
         },
         drift_percent=drift_percent,
@@ -103,23 +105,25 @@ def _drift_percent(earlier: Floats, later: Floats) -> float:
     return float(np.median(later) - np.median(earlier))
 
 
-def _agreement(beams: BeamTimes, spread: Spread) -> Agreement:
+def _agreement(beams: BeamTimes, inside: Bools) -> Agreement:
     return Agreement(
         logs=beams.delivery.size,
         bias_percent=beams.bias_percent,
         mae_percent=beams.mae_percent,
-        coverage_percent=float(beams.inside(spread).mean() * 100),
+        coverage_percent=float(inside.mean() * 100),
     )
 
 
-def _faults(case: str, beams: BeamTimes, spread: Spread, limits: TimingSettings) -> list[str]:
-    found, faults = _agreement(beams, spread), []
+def _faults(case: str, beams: BeamTimes, inside: Bools, limits: TimingSettings) -> list[str]:
+    found, faults = _agreement(beams, inside), []
     if abs(found.bias_percent) > limits.validation_bias_percent:
         faults.append(
             f"{case}, the summed time is off by {found.bias_percent:+.1f}%; "
             f"the tolerance is {limits.validation_bias_percent:g}%."
         )
-    chance = stats.binom.cdf(beams.inside(spread).sum(), found.logs, 0.95)
+    # The fractions of one beam share its error, so they count as one trial.
+    trials = np.unique(beams.delivery).size
+    chance = stats.binom.cdf(round(inside.mean() * trials), trials, 0.95)
     if found.coverage_percent < limits.validation_coverage_percent and chance < CHANCE:
         faults.append(
             f"{case}, only {found.coverage_percent:.0f}% of the beams are inside their 95% "

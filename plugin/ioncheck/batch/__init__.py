@@ -15,7 +15,7 @@ from ioncheck.errors import IoncheckError
 from ioncheck.files import write_whole
 from ioncheck.machine import Machines
 from ioncheck.machine.registry import PathArgument
-from ioncheck.report.summary import Index, Table, refuse_to_overwrite_data
+from ioncheck.report.check.summary import Index, Table, refuse_to_overwrite_data
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

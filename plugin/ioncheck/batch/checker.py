@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from ioncheck.check import Given, Job, PlanResult, check_job
 from ioncheck.machine import Machines
-from ioncheck.report.files import explain, write_reports
+from ioncheck.report.check.files import explain, write_reports
 from ioncheck.status import Status
 
 

@@ -137,7 +137,7 @@ def _print(batch: Batch, results: Iterator[PlanResult]) -> int:
 
 
 def _show(batch: Batch, results: Iterator[PlanResult], *, brief: bool = False) -> int:
-    from ioncheck.report import terminal
+    from ioncheck.report.check import terminal
     from ioncheck.report.console import progress, say
 
     count, exit_status = len(batch.jobs), 0

@@ -77,7 +77,7 @@ def compare(
     if json:
         print_json(result)
     else:
-        from ioncheck.report.comparison_terminal import show_comparison
+        from ioncheck.report.comparison.terminal import show_comparison
 
         show_comparison(result)
     raise typer.Exit(result.exit_status)

@@ -99,8 +99,8 @@ def interplay(
 ) -> None:
     """Screen a moving target's coverage, in water."""
     from ioncheck.dose import Motion, Phantom, simulate_interplay
-    from ioncheck.report.dose_files import write_dose_reports
-    from ioncheck.report.dose_terminal import show_interplay, show_written
+    from ioncheck.report.dose.files import write_dose_reports
+    from ioncheck.report.dose.terminal import show_interplay, show_written
 
     result = simulate_interplay(
         plan,
@@ -156,8 +156,8 @@ def split_phases(
 ) -> None:
     """Write one RT Ion Plan for each breathing phase, not for treatment."""
     from ioncheck import dose
-    from ioncheck.report.dose_files import write_dose_reports
-    from ioncheck.report.dose_terminal import show_split, show_written
+    from ioncheck.report.dose.files import write_dose_reports
+    from ioncheck.report.dose.terminal import show_split, show_written
 
     result = dose.split_phases(
         plan,
@@ -195,7 +195,7 @@ def sum_phases(
 ) -> None:
     """Sum the planning system's phase doses under rigid shifts."""
     from ioncheck import dose
-    from ioncheck.report.dose_terminal import show_sum
+    from ioncheck.report.dose.terminal import show_sum
 
     result = dose.sum_phases(table, doses or (), out=out)
     (print_json if json else show_sum)(result)
@@ -226,8 +226,8 @@ def dose_rate(
 ) -> None:
     """Map each beam's mean, dose-averaged and percentile dose rate, in water."""
     from ioncheck.dose import Phantom, dose_rates
-    from ioncheck.report.dose_files import write_dose_reports
-    from ioncheck.report.dose_terminal import show_dose_rates, show_written
+    from ioncheck.report.dose.files import write_dose_reports
+    from ioncheck.report.dose.terminal import show_dose_rates, show_written
 
     rates = dose_rates(
         plan,

@@ -18,17 +18,17 @@ from ioncheck.batch.checker import Checker
 from ioncheck.check import Job
 from ioncheck.errors import IoncheckError
 from ioncheck.files import sha256
+from ioncheck.limits import MAX_DICOM_BYTES
 from ioncheck.machine import Machines
 from ioncheck.machine.registry import PathArgument
 from ioncheck.network.archive import TRANSFER_SYNTAXES, dicom_reports, store
 from ioncheck.network.peers import TIMEOUT_S, Archive, Tls, ae_title
 from ioncheck.network.spool import Record, Spool, Unusable, companions_of
 from ioncheck.plan.headers import Holds
-from ioncheck.report.files import explain
+from ioncheck.report.check.files import explain
 from ioncheck.report.text import printable
 
 VERIFICATION = "1.2.840.10008.1.1"
-MAX_OBJECT_BYTES = 512 * 2**20
 STORED, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
 # Waiting for a pause lets a plan's doses come before its first report goes out.
 PAUSE_S, MAX_PAUSE_WAIT_S = 1.0, 30.0
@@ -107,8 +107,8 @@ class _Work:
     def on_store(self, event: Event) -> Dataset:
         caller, reply = event.assoc.requestor.ae_title, Dataset()
         try:
-            if len(content := event.encoded_dataset()) > MAX_OBJECT_BYTES:
-                raise Unusable(f"larger than the limit of {MAX_OBJECT_BYTES // 2**20} MB.")
+            if len(content := event.encoded_dataset()) > MAX_DICOM_BYTES:
+                raise Unusable(f"larger than the limit of {MAX_DICOM_BYTES // 2**20} MB.")
             header = self._spool.accept(content)
         except (IoncheckError, OSError) as error:
             log.error("Refused an object from %s: %s", caller, printable(str(error)))

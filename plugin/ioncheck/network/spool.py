@@ -22,8 +22,8 @@ from ioncheck.files import sha256, write_whole
 from ioncheck.plan import read_plan
 from ioncheck.plan.doses import read_dose_label
 from ioncheck.plan.headers import Header, Holds, read_header
-from ioncheck.report.evidence import evidence_of
-from ioncheck.report.files import file_stem
+from ioncheck.report.check.evidence import evidence_of
+from ioncheck.report.check.files import file_stem
 
 
 class Unusable(IoncheckError):

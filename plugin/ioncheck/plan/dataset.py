@@ -6,6 +6,7 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from pydicom import Dataset, dcmread
 from pydicom.dataelem import RawDataElement
@@ -39,11 +40,12 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-def parse_dataset(content: bytes, path: Path) -> Dataset:
+def parse_dataset(content: bytes, path: Path, max_bytes: int = MAX_PLAN_BYTES) -> Dataset:
     if is_json(content[:256]):
         return Dataset.from_json(content.decode("utf-8-sig"))
-    _refuse_deflate_bomb(content, path)
-    dataset = dcmread(io.BytesIO(content), force=True)
+    file = io.BytesIO(content)
+    refuse_deflate_bomb(file, path, max_bytes)
+    dataset = dcmread(file, force=True)
     for element in dataset.values():
         # pydicom hands back whatever bytes there were, which reads as a shorter plan.
         if (
@@ -57,12 +59,13 @@ def parse_dataset(content: bytes, path: Path) -> Dataset:
     return dataset
 
 
-def _refuse_deflate_bomb(content: bytes, path: Path) -> None:
-    """pydicom inflates a deflated file whole, however large it turns out to be."""
-    if DeflatedExplicitVRLittleEndian.encode() in content[:1024]:
-        file = io.BytesIO(content)
-        read_preamble(file, force=True)
-        read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
-        inflated = zlib.decompressobj(-zlib.MAX_WBITS).decompress(file.read(), MAX_PLAN_BYTES + 1)
-        if len(inflated) > MAX_PLAN_BYTES:
-            raise IoncheckError(f"{path}: inflates past the limit of {MAX_PLAN_BYTES >> 20} MB.")
+def refuse_deflate_bomb(file: BinaryIO, path: Path, max_bytes: int) -> None:
+    """pydicom inflates a deflated file whole, however large it turns out to be. Rewinds."""
+    read_preamble(file, force=True)
+    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if meta.get("TransferSyntaxUID") == DeflatedExplicitVRLittleEndian:
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while not inflater.eof and (chunk := file.read(2**14)):
+            if (size := size + len(inflater.decompress(chunk))) > max_bytes:
+                raise IoncheckError(f"{path}: inflates past the limit of {max_bytes >> 20} MB.")
+    file.seek(0)

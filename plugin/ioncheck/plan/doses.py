@@ -12,8 +12,8 @@ from pydicom.uid import ImplicitVRLittleEndian, RTDoseStorage
 
 from ioncheck.arrays import Floats, Floats32, Ints
 from ioncheck.errors import IoncheckError, NotCheckable
-from ioncheck.limits import MAX_DOSE_VOXELS
-from ioncheck.plan.dataset import reading
+from ioncheck.limits import MAX_DICOM_BYTES, MAX_DOSE_VOXELS
+from ioncheck.plan.dataset import reading, refuse_deflate_bomb
 from ioncheck.plan.elements import decimal, decimals, integer, items, text
 
 AXIS_TOLERANCE = 1e-4  # of a direction cosine: 0.05 mm across a 50 cm grid
@@ -89,6 +89,8 @@ def read_dose(path: str | PathLike[str]) -> Dose:
 
 def _open(path: Path) -> Dataset:
     try:
+        with path.open("rb") as file:
+            refuse_deflate_bomb(file, path, MAX_DICOM_BYTES)
         dataset = dcmread(path, defer_size=_DEFERRED_BYTES, force=True)
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise IoncheckError(f"{path}: cannot be read: {error.strerror}.") from error

@@ -15,8 +15,8 @@ from pydicom.tag import BaseTag, Tag
 
 from ioncheck.errors import IoncheckError
 from ioncheck.files import read_bytes
-from ioncheck.limits import MAX_PLAN_BYTES
-from ioncheck.plan.dataset import reading
+from ioncheck.limits import MAX_DICOM_BYTES, MAX_PLAN_BYTES
+from ioncheck.plan.dataset import reading, refuse_deflate_bomb
 from ioncheck.plan.elements import items, text
 
 
@@ -139,10 +139,10 @@ def _json_elements(path: Path) -> Dataset:
 
 def _binary_elements(path: Path) -> Dataset:
     def up_to(last: BaseTag) -> Dataset:
-        with path.open("rb") as file:
-            return read_partial(
-                file, lambda tag, *_: tag > last, force=True, specific_tags=[*_TAGS]
-            )
+        file.seek(0)
+        return read_partial(file, lambda tag, *_: tag > last, force=True, specific_tags=[*_TAGS])
 
-    opening = up_to(_TAGS[0])
-    return up_to(_TAGS[-1]) if text(opening, "SOPClassUID") in _CLASSES else opening
+    with path.open("rb") as file:
+        refuse_deflate_bomb(file, path, MAX_DICOM_BYTES)
+        opening = up_to(_TAGS[0])
+        return up_to(_TAGS[-1]) if text(opening, "SOPClassUID") in _CLASSES else opening

@@ -11,10 +11,10 @@ from pydicom.uid import RTStructureSetStorage
 from ioncheck.arrays import Floats
 from ioncheck.errors import IoncheckError, NotCheckable
 from ioncheck.files import read_bytes
+from ioncheck.limits import MAX_DICOM_BYTES
 from ioncheck.plan.dataset import parse_dataset, reading
 from ioncheck.plan.elements import decimals, integer, items, text
 
-MAX_STRUCTURE_SET_BYTES = 256 * 2**20
 MAX_COORDINATE_MM = 10_000
 PLANE_TOLERANCE_MM = 0.02
 TARGET_KINDS = ("PTV", "CTV", "GTV", "ITV")
@@ -57,7 +57,7 @@ def read_structures(path: str | PathLike[str]) -> StructureSet:
     """Raises `IoncheckError` for a damaged file. One unusable structure gets a `problem`."""
     path = Path(path)
     with reading(path):
-        dataset = parse_dataset(read_bytes(path, MAX_STRUCTURE_SET_BYTES), path)
+        dataset = parse_dataset(read_bytes(path, MAX_DICOM_BYTES), path, MAX_DICOM_BYTES)
         if text(dataset, "SOPClassUID") != RTStructureSetStorage:
             raise IoncheckError(f"{path}: not an RT Structure Set.")
         contours: dict[int | None, list[Floats]] = {}

@@ -27,9 +27,9 @@ from reportlab.platypus import (
 )
 
 from ioncheck.arrays import Floats
-from ioncheck.report.beams import TEXT_COLUMNS
-from ioncheck.report.chart import FONT_PT, GRID, INK, WIDTH_PT, Chart
-from ioncheck.report.content import Content, Facts, Section
+from ioncheck.report.check.beams import TEXT_COLUMNS
+from ioncheck.report.check.chart import FONT_PT, GRID, INK, WIDTH_PT, Chart
+from ioncheck.report.check.content import Content, Facts, Section
 from ioncheck.report.text import label
 from ioncheck.status import DISCLAIMER, SIMULATED, Status
 from ioncheck.version import __version__

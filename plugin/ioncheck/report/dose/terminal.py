@@ -5,8 +5,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ioncheck.dose.results import DoseRateResult, InterplayResult, PlanUsed, SplitResult, SumResult
-from ioncheck.report import dose_tables as tables
 from ioncheck.report.console import say, show_table
+from ioncheck.report.dose import tables
 
 
 def show_interplay(result: InterplayResult) -> None:

@@ -10,9 +10,9 @@ from ioncheck.machine import Machines, Provenance
 from ioncheck.plan import Beam, Plan
 from ioncheck.plan.dataset import reading
 from ioncheck.plan.elements import text
-from ioncheck.report.beams import LIVE, beam_numbers, beam_table, notes, totals
-from ioncheck.report.chart import Chart
-from ioncheck.report.plots import delivery_chart, output_chart, time_chart
+from ioncheck.report.check.beams import LIVE, beam_numbers, beam_table, notes, totals
+from ioncheck.report.check.chart import Chart
+from ioncheck.report.check.plots import delivery_chart, output_chart, time_chart
 from ioncheck.report.text import interval, label, number, printable
 from ioncheck.status import SIMULATED, Status
 from ioncheck.timing import Timeline

@@ -8,7 +8,7 @@ from pydicom import Dataset
 from pydicom.uid import EncapsulatedPDFStorage, ExplicitVRLittleEndian, generate_uid
 
 from ioncheck.plan import Plan
-from ioncheck.report.evidence import evidence_of
+from ioncheck.report.check.evidence import evidence_of
 from ioncheck.version import __version__
 
 

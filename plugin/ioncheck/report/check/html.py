@@ -1,9 +1,9 @@
 """The plan report as one self-contained page."""
 
 from ioncheck.arrays import Floats
-from ioncheck.report import chart
-from ioncheck.report.beams import TEXT_COLUMNS
-from ioncheck.report.content import Content
+from ioncheck.report.check import chart
+from ioncheck.report.check.beams import TEXT_COLUMNS
+from ioncheck.report.check.content import Content
 from ioncheck.report.page import TEMPLATES, render_page
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from ioncheck.dose import DoseRates, InterplayResult, SplitResult
 from ioncheck.files import whole_file, write_whole
 from ioncheck.machine.registry import PathArgument
-from ioncheck.report import dose_tables
-from ioncheck.report.files import file_stem
+from ioncheck.report.check.files import file_stem
+from ioncheck.report.dose import tables
 
 _KINDS = {InterplayResult: "interplay", SplitResult: "phases", DoseRates: "dose-rate"}
 
@@ -18,7 +18,7 @@ def write_dose_reports(
     found: InterplayResult | SplitResult | DoseRates, out: PathArgument
 ) -> list[Path]:
     """The JSON and the page, and for dose rates each beam's maps as NumPy arrays."""
-    from ioncheck.report import dose_plots
+    from ioncheck.report.dose import plots
     from ioncheck.report.page import TEMPLATES, render_page
 
     result, maps = (found.result, found.maps) if isinstance(found, DoseRates) else (found, [])
@@ -29,8 +29,8 @@ def write_dose_reports(
         result=result,
         maps=maps,
         simulated=result.simulated,
-        tables=dose_tables,
-        plots=dose_plots,
+        tables=tables,
+        plots=plots,
     )
     written = [
         write_whole(Path(f"{stem}.json"), result.to_json()),

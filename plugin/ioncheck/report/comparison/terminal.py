@@ -1,7 +1,7 @@
 """A comparison in the terminal."""
 
 from ioncheck.compare import Comparison
-from ioncheck.report.comparison_tables import notes, tables
+from ioncheck.report.comparison.tables import notes, tables
 from ioncheck.report.console import say, show_table
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ioncheck.check import BeamResult, PlanResult
-from ioncheck.report.beams import LIVE, TEXT_COLUMNS, beam_table, notes, totals
+from ioncheck.report.check.beams import LIVE, TEXT_COLUMNS, beam_table, notes, totals
 from ioncheck.report.console import say, show_table
 from ioncheck.report.text import label
 from ioncheck.status import Status

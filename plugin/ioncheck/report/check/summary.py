@@ -10,7 +10,7 @@ from msgspec import Struct
 from ioncheck.check import CheckResult, PlanResult
 from ioncheck.errors import IoncheckError
 from ioncheck.plan.headers import is_dicom, read_header
-from ioncheck.report.beams import LIVE, notes
+from ioncheck.report.check.beams import LIVE, notes
 from ioncheck.report.text import inert_cell, printable
 from ioncheck.status import Status
 

@@ -9,7 +9,7 @@ import numpy as np
 from ioncheck.dose.deliveries import Source
 from ioncheck.dose.dose_rate import RateMaps
 from ioncheck.dose.results import DoseRateResult, Dvhs, InterplayResult, Scenario
-from ioncheck.report.dose_tables import METRICS, RATES, SOURCES, grouped
+from ioncheck.report.dose.tables import METRICS, RATES, SOURCES, grouped
 from ioncheck.report.page import COLOURS, data_uri, new_figure
 
 if TYPE_CHECKING:

@@ -10,7 +10,18 @@ from ioncheck.output.card import OutputCard
 from ioncheck.output.fields import Fields
 from ioncheck.output.gate import Z_95, predict
 from ioncheck.plan import Beam
-from ioncheck.report.chart import INK, WIDTH_PT, Area, Axes, Box, Chart, Dots, Line, Span, legend
+from ioncheck.report.check.chart import (
+    INK,
+    WIDTH_PT,
+    Area,
+    Axes,
+    Box,
+    Chart,
+    Dots,
+    Line,
+    Span,
+    legend,
+)
 from ioncheck.report.page import COLOURS
 from ioncheck.report.text import label
 from ioncheck.timing import Timeline

@@ -8,8 +8,8 @@ from ioncheck.check.timelines import BeamTimeline
 from ioncheck.compare import Comparison
 from ioncheck.compare.plans import Compared
 from ioncheck.files import sha256, write_whole
-from ioncheck.report import comparison_plots as plots
-from ioncheck.report.comparison_tables import keys, notes, tables
+from ioncheck.report.comparison import plots
+from ioncheck.report.comparison.tables import keys, notes, tables
 from ioncheck.report.page import TEMPLATES, render_page
 from ioncheck.report.text import inert_cell
 

@@ -12,7 +12,7 @@ from pydicom.uid import RTIonPlanStorage, generate_uid
 from ioncheck.check import BeamResult, PlanResult
 from ioncheck.machine import Provenance
 from ioncheck.plan import Plan
-from ioncheck.report.evidence import evidence_of
+from ioncheck.report.check.evidence import evidence_of
 from ioncheck.report.text import label, printable
 from ioncheck.status import DISCLAIMER
 from ioncheck.version import __version__

@@ -31,9 +31,9 @@ def explain(error: Exception, path: Path) -> str:
 
 def write_reports(checked: Checked, machines: Machines, out: Path, *, pdf: bool) -> PlanResult:
     """The result with the reports that were written, and as its error those that were not."""
-    from ioncheck.report.content import report_content
-    from ioncheck.report.html import plan_page
-    from ioncheck.report.sr import structured_report
+    from ioncheck.report.check.content import report_content
+    from ioncheck.report.check.html import plan_page
+    from ioncheck.report.check.sr import structured_report
 
     plan, written, errors = checked.plan, [], []
 
@@ -61,8 +61,8 @@ def write_reports(checked: Checked, machines: Machines, out: Path, *, pdf: bool)
         content = report_content(checked, machines)
         write("html", plan_page(content))
         if pdf:
-            from ioncheck.report.encapsulated import encapsulated_pdf
-            from ioncheck.report.pdf import plan_pdf
+            from ioncheck.report.check.encapsulated import encapsulated_pdf
+            from ioncheck.report.check.pdf import plan_pdf
 
             document = plan_pdf(content)
             write("pdf", document)

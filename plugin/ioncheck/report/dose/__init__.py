@@ -1,0 +1,1 @@
+"""The reports of `interplay`, `split-phases`, `sum-phases` and `dose-rate`."""
