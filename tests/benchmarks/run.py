@@ -4,6 +4,7 @@ python tests/benchmarks/run.py [AREA...] [--opentps VENV]
 """
 
 import argparse
+import compileall
 import importlib
 import sys
 import tempfile
@@ -22,6 +23,9 @@ def main():
     parser.add_argument("--opentps", type=Path, metavar="VENV", help="a venv with OpenTPS 1.0.7")
     arguments = parser.parse_args()
     opentps_python = arguments.opentps and arguments.opentps / "bin" / "python"
+    # An installed wheel is compiled; a checkout may not be, if bytecode writing is turned off.
+    for package in ("plugin", "model_export"):
+        compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
     missed = []
     for area in arguments.areas or AREAS:
         print(area, flush=True)
