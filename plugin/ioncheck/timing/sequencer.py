@@ -122,7 +122,7 @@ def _low_charge_entries(beam: Beam, charge_pc: Floats, settings: SequencerSettin
 
 def layer_order(energy_mev: Floats, fixed: bool, settings: SequencerSettings) -> Ints:
     # A plan that comes back to an energy spells out its own repainting; sorting would undo it.
-    returns = changes(energy_mev).sum() > np.unique(energy_mev).size
+    returns = changes(energy_mev).sum() > len(set(energy_mev.tolist()))
     if fixed or returns or settings.layer_order == "plan":
         return np.arange(energy_mev.size)
     descending = settings.layer_order == "descending"
