@@ -109,7 +109,7 @@ def show_validation(result: "TimingValidation") -> None:
             (
                 case,
                 str(found.logs),
-                f"{found.bias_percent:+.2f}",
+                f"{found.bias_percent:+z.2f}",
                 f"{found.mae_percent:.2f}",
                 f"{found.coverage_percent:.0f}",
             )
@@ -117,7 +117,7 @@ def show_validation(result: "TimingValidation") -> None:
         ],
     )
     if result.drift_percent is not None:
-        say(f"Drift from the earlier fractions to the later: {result.drift_percent:+.2f}%.")
+        say(f"Drift from the earlier fractions to the later: {result.drift_percent:+z.2f}%.")
     for note in result.left_out:
         say("Left out: ", note, stderr=True)
     for reason in result.reasons:

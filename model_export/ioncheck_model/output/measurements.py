@@ -104,7 +104,7 @@ def screened(sheet: Sheet) -> Sheet:
     notes = sheet.notes + _disagreeing_repeats(data, used.tolist())
     for row, is_backed in zip(left_out, backed, strict=True):
         off = (
-            f"{data.output[row]:g} cGy/MU is {off_percent[row]:+.1f}% from the "
+            f"{data.output[row]:g} cGy/MU is {off_percent[row]:+z.1f}% from the "
             f"{expected[row]:.3f} that the other rows imply"
         )
         note = (

@@ -64,7 +64,7 @@ def validate_output(
         RowNote(
             int(new.line[row]),
             True,
-            f"The model's {prediction.output[row]:.3f} cGy/MU is {percent[row]:+.1f}% from the "
+            f"The model's {prediction.output[row]:.3f} cGy/MU is {percent[row]:+z.1f}% from the "
             f"measured {new.output[row]:g}.",
         )
         for row in np.flatnonzero(gated & (np.abs(percent) > tolerance))
@@ -77,7 +77,7 @@ def validate_output(
         )
     biased = abs(errors.bias_percent or 0) > settings.validation_bias_percent
     sentences = [
-        f"{errors.fields:,} new fields pass the gate: bias {errors.bias_percent:+.2f}% (tolerance "
+        f"{errors.fields:,} new fields pass the gate: bias {errors.bias_percent:+z.2f}% (tolerance "
         f"{settings.validation_bias_percent:g}%), worst {errors.worst_percent:.1f}% (tolerance "
         f"{tolerance:g}%)."
         if errors.fields
@@ -116,7 +116,7 @@ def _shifted_options(
         limit_percent = max(settings.validation_bias_percent, SHIFT_DEVIATIONS * noise_percent)
         if own.sum() > 1 and abs(bias_percent := percent[own].mean()) > limit_percent:
             sentences.append(
-                f"Option {number} is off by {bias_percent:+.1f}% in {own.sum()} fields."
+                f"Option {number} is off by {bias_percent:+z.1f}% in {own.sum()} fields."
             )
     return sentences
 
@@ -180,6 +180,6 @@ def _check_beam(
     return (
         abs(difference) <= settings.mu_percent,
         True,
-        f"{read}: dose over meterset is {implied:.3f} cGy/MU, {difference:+.1f}% from the measured "
+        f"{read}: dose over meterset is {implied:.3f} cGy/MU, {difference:+z.1f}% from the measured "
         f"{measured:.3f}.",
     )

@@ -79,14 +79,14 @@ def validate_timing(
         drift_percent = _drift_percent(earlier, later)
         if abs(drift_percent) > limits.validation_drift_percent:
             reasons.append(
-                f"The error drifts by {drift_percent:+.1f}% from the earlier fractions to the "
+                f"The error drifts by {drift_percent:+z.1f}% from the earlier fractions to the "
                 f"later; the tolerance is {limits.validation_drift_percent:g}%."
             )
     agreement = _agreement(known, inside)
     kind = "simulated" if card.simulated or is_marked_simulated(logs) else "real"
     return TimingValidation(
         passed=not reasons,
-        summary=f"{gathered.count} {kind} logs: bias {agreement.bias_percent:+.1f}%, mean error "
+        summary=f"{gathered.count} {kind} logs: bias {agreement.bias_percent:+z.1f}%, mean error "
         f"{agreement.mae_percent:.1f}%, {agreement.coverage_percent:.0f}% inside their intervals.",
         reasons=reasons,
         known_sequence=agreement,
@@ -118,7 +118,7 @@ def _faults(case: str, beams: BeamTimes, inside: Bools, limits: TimingSettings) 
     found, faults = _agreement(beams, inside), []
     if abs(found.bias_percent) > limits.validation_bias_percent:
         faults.append(
-            f"{case}, the summed time is off by {found.bias_percent:+.1f}%; "
+            f"{case}, the summed time is off by {found.bias_percent:+z.1f}%; "
             f"the tolerance is {limits.validation_bias_percent:g}%."
         )
     # The fractions of one beam share its error, so they count as one trial.

@@ -86,7 +86,7 @@ def sanity_check(clinical: Setup, output_cgy_per_mu: float | None) -> Finding:
     return Finding(
         Status.REVIEW if abs(difference) <= tolerance else Status.FAIL,
         f"Sanity check only: the meterset would give {dose_gy:.3f} Gy in the phantom, "
-        f"{difference:+.1f}% from the beam's {share_gy:.3f} Gy share of the prescription "
+        f"{difference:+z.1f}% from the beam's {share_gy:.3f} Gy share of the prescription "
         f"(physical dose; tolerance {tolerance:g}%).",
     )
 

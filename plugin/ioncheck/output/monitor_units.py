@@ -62,7 +62,7 @@ def monitor_units(
         difference = percent_from(known.planned_mu, mu)
         values["mu_difference_percent"] = round(difference, 2)
         values["mu_check"] = (
-            f"MU compared (planned {difference:+.1f}%, tolerance {settings.mu_percent:g}%)"
+            f"MU compared (planned {difference:+z.1f}%, tolerance {settings.mu_percent:g}%)"
         )
         findings += _against_plan(known.planned_mu, mu, "calculated", settings)
     return values, findings
@@ -99,7 +99,7 @@ def _against_measurement(
         for name, output in (("model", estimate.output), ("cross-check", estimate.cross_check))
         if output is not None
     }
-    listed = " and ".join(f"{d:+.1f}% from the {name}" for name, d in differences.items())
+    listed = " and ".join(f"{d:+z.1f}% from the {name}" for name, d in differences.items())
     reason = f"The measured {measured:g} cGy/MU is {listed} (tolerance {tolerance:g}%)."
     within = all(abs(difference) <= tolerance for difference in differences.values())
     # Beyond the gate, it may well be the models that are wrong.
@@ -120,7 +120,7 @@ def _against_plan(
         return []
     return [
         fail(
-            f"The planned {planned_mu:.1f} MU is {difference:+.1f}% from the {whose} "
+            f"The planned {planned_mu:.1f} MU is {difference:+z.1f}% from the {whose} "
             f"{mu:.1f} MU, more than {settings.mu_percent:g}%."
         )
     ]

@@ -1,0 +1,17 @@
+"""The public names, of which some are loaded on first use."""
+
+import pytest
+
+import ioncheck
+from helpers import ROOT
+
+
+@pytest.mark.parametrize("name", sorted(set(ioncheck.__all__) - {"__version__"}))
+def test_each_public_name_loads_and_is_in_the_manual(name):
+    assert getattr(ioncheck, name).__name__ == name
+    assert f"`{name}" in (ROOT / "docs" / "api.md").read_text("utf-8")
+
+
+def test_other_names_are_missing():
+    with pytest.raises(AttributeError, match="DoseRates"):
+        _ = ioncheck.DoseRates
