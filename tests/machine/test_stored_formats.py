@@ -26,7 +26,7 @@ def test_the_machine_gives_the_stored_numbers_and_keeps_its_release(stored):
         assert (new["status"], new["provenance"]) == (old["status"], old["provenance"])
         assert new["provenance"]["release"].startswith("released by")
         for key in KEPT:
-            assert new[key] == pytest.approx(old[key], rel=1e-3), key
+            assert new[key] == (old[key] and pytest.approx(old[key], rel=1e-3)), key
 
 
 def test_the_result_opens_whole(stored):
