@@ -43,6 +43,25 @@ def test_gzip_and_xlsx(tmp_path):
     assert table.dose_gy.to_dict() == {4: 1.25}
 
 
+def test_the_one_sheet_with_the_columns_is_read(tmp_path):
+    def workbook(**sheets):
+        with pd.ExcelWriter(tmp_path / "t.xlsx") as writer:
+            for name, columns in sheets.items():
+                pd.DataFrame(columns).to_excel(writer, sheet_name=name, index=False)
+        return read_table(tmp_path / "t.xlsx", ["dose_gy"])
+
+    notes, doses = {"About": ["dose in Gy"]}, {"Dose (Gy)": [1.25]}
+    assert workbook(Notes=notes, Empty={}, Room1=doses).dose_gy.tolist() == [1.25]
+    with pytest.raises(IoncheckError, match=r"2 sheets have these columns \(Room1, Room2\)"):
+        workbook(Room1=doses, Room2=doses)
+
+
+def test_a_header_alone_with_a_text_column(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b,note\n")
+    with pytest.raises(IoncheckError, match="no rows"):
+        read_table(tmp_path / "t.csv", ["b"], ["note"], text=["note"])
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

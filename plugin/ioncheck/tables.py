@@ -9,7 +9,7 @@ import re
 import warnings
 import zlib
 from collections.abc import Callable, Collection, Sequence
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,16 +46,16 @@ def read_table(
     """
     import pandas as pd
 
-    content = _content(path)
     choices = [(names,) if isinstance(names, str) else names for names in required]
     needed = {name for names in choices for name in names}
-    title_rows, separator, names = _find_header(path, content, choices, name_of)
+    content, title_rows, separator, names = _find_header(path, _sheets(path), choices, name_of)
     wanted = {i: name for i, name in enumerate(names) if name in needed or name in optional}
     for name in wanted.values():
         if names.count(name) > 1:
             raise IoncheckError(f"{path}, line {title_rows + 1}: two columns are named {name}.")
 
-    body = "".join(content.split("\n", title_rows + 1)[title_rows + 1 :])
+    # With no row at all, pandas fails on numbered columns.
+    body = "".join(content.split("\n", title_rows + 1)[title_rows + 1 :]) or "\n"
     try:
         _refuse_long_rows(path, body, separator, len(names), first_line=title_rows + 2)
         with warnings.catch_warnings(action="ignore"):
@@ -81,10 +81,11 @@ def read_table(
     return _typed(path, table, needed, text)
 
 
-def _content(path: Path) -> str:
+def _sheets(path: Path) -> dict[str, str]:
+    """The text of each sheet, by name. A text file is one sheet."""
     data = read_bytes(path, MAX_TABLE_BYTES)
     if path.suffix.lower() == ".xlsx":
-        return _sheet_as_csv(path, data)
+        return _workbook_as_csv(path, data)
     if path.suffix.lower() == ".gz":
         try:
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_TABLE_BYTES + 1)
@@ -92,10 +93,10 @@ def _content(path: Path) -> str:
             raise IoncheckError(f"{path}: damaged gzip file: {error}.") from error
         if len(data) > MAX_TABLE_BYTES:
             raise IoncheckError(f"{path}: unpacks past the limit of {MAX_TABLE_BYTES >> 20} MB.")
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()
+    return {"": io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()}
 
 
-def _sheet_as_csv(path: Path, data: bytes) -> str:
+def _workbook_as_csv(path: Path, data: bytes) -> dict[str, str]:
     import pandas as pd
 
     try:
@@ -104,35 +105,44 @@ def _sheet_as_csv(path: Path, data: bytes) -> str:
         raise IoncheckError(f"{path}: xlsx needs the `train` extra. Or save it as CSV.") from error
     except Exception as error:  # openpyxl has no error class of its own
         raise IoncheckError(f"{path}: not a readable xlsx file: {error}") from error
-    filled = {name: sheet for name, sheet in sheets.items() if not sheet.empty}
-    if len(filled) != 1:
-        raise IoncheckError(
-            f"{path}: {len(filled)} sheets hold data ({', '.join(map(str, filled))}). "
-            "Save the one to use as a file of its own."
+    return {
+        str(name): sheet.replace(r"\s+", " ", regex=True).to_csv(
+            sep=";", header=False, index=False, lineterminator="\n"
         )
-    (sheet,) = filled.values()
-    cells = sheet.replace(r"\s+", " ", regex=True)
-    return cells.to_csv(sep=";", header=False, index=False, lineterminator="\n")
+        for name, sheet in sheets.items()
+    }
 
 
 def _find_header(
-    path: Path, content: str, choices: list[tuple[str, ...]], name_of: Callable[[str], str]
-) -> tuple[int, str, list[str]]:
-    """The rows above the header, its separator and its column names."""
-    fewest_missing = choices
-    for row, line in enumerate(islice(io.StringIO(content[: 2**20]), MAX_TITLE_ROWS)):
-        for separator in SEPARATORS:
+    path: Path,
+    sheets: dict[str, str],
+    choices: list[tuple[str, ...]],
+    name_of: Callable[[str], str],
+) -> tuple[str, int, str, list[str]]:
+    """The one sheet with these columns, the rows above its header, its separator and its names."""
+    found, fewest_missing = {}, choices
+    for sheet, content in sheets.items():
+        lines = islice(io.StringIO(content[: 2**20]), MAX_TITLE_ROWS)
+        for (row, line), separator in product(enumerate(lines), SEPARATORS):
             cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
             names = [name_of(cell) for cell in cells]
             missing = [options for options in choices if set(options).isdisjoint(names)]
             if not missing:
-                return row, separator, names
+                found[sheet] = (content, row, separator, names)
+                break
             fewest_missing = min(fewest_missing, missing, key=len)
-    raise IoncheckError(
-        f"{path}: no header row has the column "
-        f"{', '.join(' or '.join(options) for options in fewest_missing)}. "
-        "The file must be UTF-8 text, with commas, semicolons or tabs between the columns."
-    )
+    if not found:
+        raise IoncheckError(
+            f"{path}: no header row has the column "
+            f"{', '.join(' or '.join(options) for options in fewest_missing)}. "
+            "A text file must be UTF-8, with commas, semicolons or tabs between the columns."
+        )
+    if len(found) > 1:
+        raise IoncheckError(
+            f"{path}: {len(found)} sheets have these columns ({', '.join(found)}). "
+            "Put the rows to use on one sheet, in a file of its own."
+        )
+    return found.popitem()[1]
 
 
 def _refuse_long_rows(path: Path, body: str, separator: str, width: int, first_line: int) -> None:

@@ -130,10 +130,12 @@ def targets(scratch):
     def machine_file(rng):
         path = rng.choice(sorted(machines.glob("*/machine.toml")))
         # Switch a few of the template's commented settings on, so that they can be mutated too.
+        # Those of a table that is itself commented out would only be unknown keys.
+        template, _, rest = path.read_bytes().partition(b"# [beam_data]")
         lines = [
-            line[2:] if re.match(rb"# \w+ = ", line) and rng.random() < 0.05 else line
-            for line in path.read_bytes().splitlines()
-        ]
+            line[2:] if re.match(rb"# \w+ = ", line) and rng.random() < 0.1 else line
+            for line in template.splitlines()
+        ] + rest.splitlines()
         return mutate_text(b"\n".join(line for line in lines if not line.startswith(b"#")), rng)
 
     def check_on(path, rng):

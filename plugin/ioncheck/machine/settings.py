@@ -33,7 +33,7 @@ class Settings(Section, frozen=True, kw_only=True):
 
     def answers_to(self, machine_name: str) -> bool:
         names = (self.name, *self.aliases)
-        return machine_name.casefold() in (name.strip().casefold() for name in names)
+        return machine_name.casefold().split() in (name.casefold().split() for name in names)
 
 
 class _Versioned(msgspec.Struct):

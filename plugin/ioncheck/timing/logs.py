@@ -189,7 +189,8 @@ class _Columns(Struct):
     def _require(self, valid: Bools, names: tuple[str, ...], wanted: str) -> None:
         if not valid.all():
             row, column = np.argwhere(~valid)[0]
+            cell = str(self.table[names[column]].iloc[row])[:40]
             raise IoncheckError(
                 f"{self.path}, line {self.table.index[row]}: {names[column]} is "
-                f"{str(self.table[names[column]].iloc[row])[:40]!r}; it must be {wanted}."
+                f"{'empty' if cell in ('', 'nan') else repr(cell)}; it must be {wanted}."
             )
