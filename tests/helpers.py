@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import io
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+import pytest
 from pydicom.uid import RTIonBeamsTreatmentRecordStorage
 
 from ioncheck.cli import main as ioncheck_main
@@ -78,9 +80,17 @@ def small_plan(*layers, machine="demo-s250i", name="Test", **beam):
     return plan_dataset(name, [scanned_beam(1, machine, layers, **beam)])
 
 
+def installed(program):
+    """Not from the PATH, where pynetdicom puts programs with the names of DCMTK's."""
+    found = shutil.which(program, path="/usr/bin:/usr/sbin:/usr/local/bin")
+    return found or pytest.skip(f"{program} is not installed; .ci/run lists the Debian packages")
+
+
 def dicom_errors(path):
     """The errors that dicom3tools' validator finds."""
-    ran = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace")
+    ran = subprocess.run(
+        [installed("dciodvfy"), path], capture_output=True, text=True, errors="replace"
+    )
     return [line for line in ran.stderr.splitlines() if line.startswith("Error")]
 
 

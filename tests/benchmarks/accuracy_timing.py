@@ -1,4 +1,4 @@
-"""The accuracy figures of docs/timing.md. All the data is simulated. Takes a few minutes."""
+"""The accuracy figures of docs/timing.md, all on simulated data. Takes 15 minutes and 5 GB."""
 
 import tempfile
 from pathlib import Path

@@ -10,7 +10,7 @@ import pandas as pd
 import pydicom
 import pytest
 
-from helpers import ROOT, dicom_errors, grid_layer, ioncheck, save, small_plan
+from helpers import ROOT, dicom_errors, grid_layer, installed, ioncheck, save, small_plan
 from ioncheck import CheckResult, check_plans, read_plan
 from ioncheck.machine.registry import DEMO_MACHINES, DEMO_PLANS
 from ioncheck_model.simulate.plans import item, plan_dataset, scanned_beam
@@ -45,7 +45,7 @@ def check_reports(out, count):
     assert len(reports) == count
     for path in reports:
         assert dicom_errors(path) == []
-        subprocess.run(["dsrdump", path], check=True, capture_output=True)
+        subprocess.run([installed("dsrdump"), path], check=True, capture_output=True)
         result = json.loads(path.with_suffix(".json").read_bytes())
         jsonschema.validate(result, SCHEMA)
         (plan,) = result["plans"]

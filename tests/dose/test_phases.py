@@ -8,7 +8,7 @@ import pydicom
 import pytest
 
 from dose_cases import box_plan, write_log
-from helpers import dicom_errors, grid_layer, ioncheck, save, small_plan
+from helpers import dicom_errors, grid_layer, installed, ioncheck, save, small_plan
 from ioncheck.dose import Motion, split_phases, sum_phases
 from ioncheck.errors import IoncheckError
 from ioncheck.plan import read_plan
@@ -66,7 +66,9 @@ def test_real_plans_are_conserved_valid_and_not_for_treatment(data, tmp_path, na
             assert beam.problem is None
             assert (beam.gantry_deg, beam.isocentre_mm) == (whole.gantry_deg, whole.isocentre_mm)
             assert settings(beam) <= settings(whole)
-    dumped = subprocess.run(["drtdump", files[1]], capture_output=True, text=True, errors="replace")
+    dumped = subprocess.run(
+        [installed("drtdump"), files[1]], capture_output=True, text=True, errors="replace"
+    )
     assert dumped.returncode == 0 and "NOT FOR TREATMENT" in dumped.stdout
     assert set(dicom_errors(files[1])) <= set(dicom_errors(path))
 
@@ -180,7 +182,7 @@ def test_phase_doses_add_up_where_the_target_is(split, tmp_path):
     points_mm = np.array([[0, 0, 0], [15, 0, 0], [0, -15, 0], [0, 0, 15], [0, 0, -15.0]])
     assert total.at(points_mm) == pytest.approx([2, *[2 * np.exp(-0.5)] * 4], rel=0.015)
     assert dicom_errors(total.path) == []
-    assert subprocess.run(["drtdump", total.path], capture_output=True).returncode == 0
+    assert subprocess.run([installed("drtdump"), total.path], capture_output=True).returncode == 0
 
 
 @pytest.mark.parametrize(

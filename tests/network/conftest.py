@@ -6,6 +6,8 @@ import urllib.request
 
 import pytest
 
+from helpers import installed
+
 
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
@@ -40,7 +42,9 @@ class Orthanc:
     def start(self):
         for held in self._held:
             held.close()
-        self._process = subprocess.Popen(["Orthanc", self._settings], stderr=subprocess.PIPE)
+        self._process = subprocess.Popen(
+            [installed("Orthanc"), self._settings], stderr=subprocess.PIPE
+        )
         assert any(b"Orthanc has started" in line for line in self._process.stderr)
 
     def stop(self):
@@ -78,7 +82,16 @@ def certificates(tmp_path_factory):
     folder, made = tmp_path_factory.mktemp("tls"), {}
     for name in ("server", "client", "stranger"):
         made[name] = certificate, key = folder / f"{name}.pem", folder / f"{name}.key"
-        request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"]
+        request = [
+            installed("openssl"),
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            "-days",
+            "2",
+        ]
         names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
         subprocess.run(
             [*request, *names, "-out", certificate, "-keyout", key], check=True, capture_output=True

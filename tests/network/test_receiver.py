@@ -3,7 +3,6 @@ import io
 import itertools
 import json
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -12,13 +11,10 @@ import pytest
 from pydicom import dcmread, uid
 from pynetdicom import AE, evt
 
-from helpers import dicom_errors, grid_layer, ioncheck, save, small_plan
+from helpers import dicom_errors, grid_layer, installed, ioncheck, save, small_plan
 from ioncheck import check_plans
 from ioncheck.network import Archive, Receiver, Tls, receiver, send_reports
 from scattered_set import write_scattered_set
-
-# pynetdicom installs programs of the same names into the environment.
-DCMTK = "/usr/bin:/usr/local/bin"
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +24,7 @@ def impatient(monkeypatch):
 
 
 def dcmtk(program, port, *arguments, caller="TPS", called="IONCHECK"):
-    command = [shutil.which(program, path=DCMTK), "-aet", caller, "-aec", called, "-ta", "10"]
+    command = [installed(program), "-aet", caller, "-aec", called, "-ta", "10"]
     options = ["-R", "-v"] if program == "storescu" else []
     return subprocess.run(
         [*command, *options, "127.0.0.1", str(port), *arguments], capture_output=True, text=True

@@ -11,7 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydicom import dcmread
 
-from helpers import dicom_errors, grid_layer, save, small_plan
+from helpers import dicom_errors, grid_layer, installed, save, small_plan
 from ioncheck import check_plans
 from ioncheck.check import Job, check_job
 from ioncheck.machine import Machines
@@ -27,7 +27,7 @@ MARKUP = '</style><script>document.title="ran"</script><b x="'
 
 def chromium(tmp_path, page, *options):
     quiet = ("gpu", "quic", "background-networking", "component-update", "sync")
-    command = ["chromium", "--headless", "--no-sandbox", "--no-first-run"]
+    command = [installed("chromium"), "--headless", "--no-sandbox", "--no-first-run"]
     command += [*(f"--disable-{part}" for part in quiet), f"--user-data-dir={tmp_path / 'profile'}"]
     return subprocess.run(
         [*command, *options, page.as_uri()], capture_output=True, text=True, check=True, timeout=120
@@ -35,12 +35,16 @@ def chromium(tmp_path, page, *options):
 
 
 def pages_of(pdf):
-    ran = subprocess.run(["pdftotext", "-layout", pdf, "-"], capture_output=True, text=True)
+    ran = subprocess.run(
+        [installed("pdftotext"), "-layout", pdf, "-"], capture_output=True, text=True
+    )
     return [" ".join(page.split()) for page in ran.stdout.split("\f")[:-1]]
 
 
 def is_a4(pdf):
-    return "(A4)" in subprocess.run(["pdfinfo", pdf], capture_output=True, text=True).stdout
+    return (
+        "(A4)" in subprocess.run([installed("pdfinfo"), pdf], capture_output=True, text=True).stdout
+    )
 
 
 def report(plan, ending):

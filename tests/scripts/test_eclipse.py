@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from pydicom import dcmread
 
-from helpers import dicom_errors, grid_layer, save
+from helpers import dicom_errors, grid_layer, installed, save
 from ioncheck import check_plans
 from ioncheck_model.simulate.plans import ds, plan_dataset, scanned_beam
 from ioncheck_model.simulate.scattering_plans import clinical_plan, verification_plan
@@ -138,10 +138,20 @@ def run_in_eclipse(site, plan, *others, more=True, culture="de-DE"):
     folder = site.opened.parent
     (folder / "Host.cs").write_text(HOST.format(culture=culture, setup=setup))
     (folder / "IonCheck.cs").write_text((site.root / "IonCheck.cs").read_text("ascii"))
-    compiler = ["mcs", "-langversion:5", "-warnaserror", "-out:host.exe", *["-d:MORE"] * more]
+    compiler = [
+        installed("mcs"),
+        "-langversion:5",
+        "-warnaserror",
+        "-out:host.exe",
+        *["-d:MORE"] * more,
+    ]
     subprocess.run([*compiler, "Host.cs", "IonCheck.cs", STAND_INS], cwd=folder, check=True)
     return subprocess.run(
-        ["mono", "host.exe"], cwd=folder, stdout=subprocess.PIPE, encoding="utf-8", check=True
+        [installed("mono"), "host.exe"],
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        encoding="utf-8",
+        check=True,
     ).stdout
 
 

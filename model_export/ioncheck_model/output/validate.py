@@ -180,6 +180,6 @@ def _check_beam(
     return (
         abs(difference) <= settings.mu_percent,
         True,
-        f"{read}: dose over meterset is {implied:.3f} cGy/MU, {difference:+z.1f}% from the measured "
-        f"{measured:.3f}.",
+        f"{read}: dose over meterset is {implied:.3f} cGy/MU, {difference:+z.1f}% from the "
+        f"measured {measured:.3f}.",
     )
