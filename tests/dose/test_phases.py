@@ -1,6 +1,8 @@
+import errno
 import subprocess
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -213,3 +215,13 @@ def test_unlike_doses_are_refused_and_lost_dose_is_pointed_out(split, tmp_path):
     save(dataset, doses / "8.dcm")
     with pytest.raises(IoncheckError, match="dose beside"):
         sum_phases(table, [doses], out=tmp_path / "other.dcm")
+
+
+def test_a_full_disk_leaves_no_part_of_the_phases(row, tmp_path):
+    full = OSError(errno.ENOSPC, "No space left on device")
+    with (
+        mock.patch("os.fsync", side_effect=[None, full]),
+        pytest.raises(IoncheckError, match="No space left"),
+    ):
+        split_phases(row, FOUR_SECONDS, phases=4, out=tmp_path / "out", machine="demo-s250i")
+    assert not list((tmp_path / "out").iterdir())

@@ -1,5 +1,6 @@
 """One RT Ion Plan for each breathing phase."""
 
+import contextlib
 import csv
 import io
 from pathlib import Path
@@ -102,7 +103,7 @@ def _positions(breathing: Breathing, count: int, binning: Binning) -> Floats:
 
 
 def _write(session: Session, result: SplitResult, by_beam: list[Floats], out: Path) -> list[Phase]:
-    """Nothing is written until every plan has been made."""
+    """Every plan is written, or none."""
     sources = sorted({str(timed.delivery().source) for timed in session.beams})
     about = "; ".join(
         [
@@ -130,8 +131,11 @@ def _write(session: Session, result: SplitResult, by_beam: list[Floats], out: Pa
         phases.append(
             Phase(phase=number, file=file, uid=uid, metersets=sums, share_percent=share_percent)
         )
-    for path, content in contents.items():
-        write_whole(path, content)
+    # Some of the phases would pass for a whole set of fewer.
+    with contextlib.ExitStack() as undo:
+        for path, content in contents.items():
+            undo.callback(write_whole(path, content).unlink)
+        undo.pop_all()
     return phases
 
 
