@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -49,7 +50,13 @@ def validate_model(
 
         result = validate_output(opened, source, plan_folder)
     if opened.folder.parent != DEMO_MACHINES:
-        entry = Validation(on=datetime.date.today(), passed=result.passed, summary=result.summary)
+        entry = Validation(
+            on=datetime.date.today(),
+            passed=result.passed,
+            summary=result.summary,
+            tested=result.tested,
+        )
+        _require_retest(saved, entry)
         _write(
             saved,
             release=saved.sign_off.release if result.passed else None,
@@ -88,6 +95,17 @@ def release_model(
     )
     _write(saved, release=signed)
     return opened.model(kind, Card).provenance()
+
+
+def _require_retest(model: Model[Card], entry: Validation) -> None:
+    """A pass on other kinds of data says nothing about a failure."""
+    failures = takewhile(lambda one: not one.passed, reversed(model.sign_off.validations))
+    untested = {kind for failure in failures for kind in failure.tested} - set(entry.tested)
+    if entry.passed and untested:
+        raise IoncheckError(
+            f"The {model.kind} model's failed validation stands. It had "
+            f"{' and '.join(sorted(untested))}, and this one has none."
+        )
 
 
 def _kinds(machine: Machine, asked: ModelKind | None) -> list[ModelKind]:

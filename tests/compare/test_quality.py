@@ -67,6 +67,9 @@ def test_only_plans_that_none_beats_are_non_dominated(folder):
     (page,) = (p for p in compare_plans(folder, out=folder / "out").reports if p.endswith("html"))
     assert (folder / page).read_text("utf-8").count("data:image/png") == 3
 
+    save(structure_set({"PTV": box(), "CTV": box()}, ("PTV", "CTV")), folder / "structures.dcm")
+    assert front(quality="CTV:d98") == {"fast", "good"}
+
 
 def test_beam_doses_on_differing_grids_add_up_only_when_all_are_there(folder):
     beams = [scanned_beam(number, "demo-s250i", [grid_layer(150)]) for number in (1, 2)]

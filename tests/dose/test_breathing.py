@@ -87,3 +87,11 @@ def test_bad_traces(tmp_path, time_s, signal, words):
 def test_bad_motions(wrong):
     with pytest.raises(IoncheckError):
         Motion(**wrong)
+
+
+def test_one_glitch_does_not_shrink_the_motion(tmp_path):
+    time_s = np.arange(0, 60, 0.05)
+    signal = 5 * np.cos(np.pi * time_s / 2)
+    signal[400] = 150
+    breathing = read_trace(write_trace(tmp_path / "trace.csv", time_s, signal), amplitude_mm=10)
+    assert np.ptp(breathing.at_mm(np.arange(0, 4, 0.05), 0)) == pytest.approx(10, abs=0.01)

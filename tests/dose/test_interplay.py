@@ -2,6 +2,7 @@ import json
 
 import msgspec
 import numpy as np
+import pandas as pd
 import pydicom
 import pytest
 from msgspec.structs import astuple
@@ -34,6 +35,19 @@ def figures(coverage):
     return astuple(coverage)[:3]
 
 
+def test_crossing_beams_need_not_cross_at_the_isocentre(tmp_path):
+    centred = DEMO_PLANS / "scanning-coarse.dcm"
+    dataset = pydicom.dcmread(centred)
+    # 30 mm to the patient's left is across the first beam, and along the second.
+    for point in dataset.IonBeamSequence[0].IonControlPointSequence:
+        moved_mm = np.reshape(point.ScanSpotPositionMap, (-1, 2)) + np.array([30, 0])
+        point.ScanSpotPositionMap = moved_mm.ravel().tolist()
+    phantom = Phantom(isodose_percent=70, grid_mm=4)
+    usual, moved = (scene_of(p, phantom).target for p in (centred, save(dataset, tmp_path / "p")))
+    assert moved.volume_cc.sum() == pytest.approx(usual.volume_cc.sum(), rel=0.1)
+    assert moved.points_mm.mean(0) - usual.points_mm.mean(0) == pytest.approx([30, 0, 0], abs=2)
+
+
 def test_without_motion_every_scenario_is_the_static_dose(box):
     result = simulate_interplay(box, Motion(amplitude_mm=0), start_phases=2, samples=1)
     assert [(s.period_s, s.start_phase) for s in result.scenarios] == [
@@ -44,7 +58,7 @@ def test_without_motion_every_scenario_is_the_static_dose(box):
 
 
 def test_many_fractions_converge_on_the_blurred_dose(box):
-    result = simulate_interplay(box, BREATHING, start_phases=20, samples=1, fractions=1000)
+    result = simulate_interplay(box, BREATHING, start_phases=5, samples=1, fractions=1000)
     first, *_, last = result.courses
     assert first.worst.d98 < result.blurred.d98 - 5 < result.static.d98 - 5
     assert figures(last.median)[:2] == pytest.approx(figures(result.blurred)[:2], abs=0.7)
@@ -166,7 +180,10 @@ def test_a_plan_alone_is_never_ok_but_its_own_pulses_can_be(tmp_path):
     for words in ("review", "plan alone", "superior-inferior", "screening", "not for patients"):
         assert words in alone.out
     ioncheck("timeline", *plan, "--out", tmp_path / "log.csv")
-    logged = ioncheck("interplay", *plan, *options, "--log", tmp_path / "log.csv", "--json").json
+    with_log = ("interplay", *plan, *options, "--log", tmp_path / "log.csv", "--json")
+    assert "ioncheck's own" in " ".join(ioncheck(*with_log).json["reasons"])
+    pd.read_csv(tmp_path / "log.csv").drop(columns="note").to_csv(tmp_path / "log.csv", index=False)
+    logged = ioncheck(*with_log).json
     assert [reason for reason in logged["reasons"] if "Patient Position" not in reason] == []
     predicted = [s["d98"] for s in logged["other_scenarios"] if s["source"] == "plan"]
     assert [s["d98"] for s in logged["scenarios"]] == pytest.approx(predicted, abs=0.05)

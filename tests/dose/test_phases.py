@@ -191,6 +191,11 @@ def test_phase_doses_add_up_where_the_target_is(split, tmp_path):
     ("changes", "words"),
     [
         ({"dose_file": "../doses/9.dcm"}, "line 3: an earlier row has the same dose"),
+        (
+            {"dose_file": ["../doses/8.dcm", "../doses/9.dcm"]},
+            "line 2: this is the dose of another",
+        ),
+        ({"share_percent": 40}, "hold 80.0% of the plan"),
         ({"plan_uid": "1.2.3"}, "line 2: 0 of the plan doses"),
         ({"shift_z_mm": ""}, "shift_z_mm is empty"),
         ({"shift_x_mm": 500}, "a shift is over"),
@@ -206,7 +211,7 @@ def test_every_phase_needs_its_own_dose_and_shift(split, tmp_path, changes, word
 def test_unlike_doses_are_refused_and_lost_dose_is_pointed_out(split, tmp_path):
     _, table, doses = split
     pd.read_csv(table).assign(shift_z_mm=100, note="review; what-if").to_csv(table, index=False)
-    marked, lost = sum_phases(table, [doses], out=tmp_path / "sum.dcm").reasons
+    marked, lost = sum_phases(table, doses, out=tmp_path / "sum.dcm").reasons
     assert "what-if" in marked and "off the grid" in lost
     with pytest.raises(IoncheckError, match="already exists"):
         sum_phases(table, [doses], out=doses / "8.dcm")

@@ -171,3 +171,16 @@ def test_the_demo_machine_and_its_plans(tmp_path):
     dose = save(phantom_dose(verification_plan("QA", "S", [field]), 1, field), tmp_path / "d.dcm")
     for path in (dose, *DEMO_PLANS.glob("scattering*.dcm")):
         assert dicom_errors(path) == []
+
+
+def test_only_new_fields_lift_a_failure_on_new_fields(site, newer, measured, tmp_path):
+    machine = site()
+    assert ioncheck_model("validate", machine, newer(lambda fields: 1.05)).code == 1
+    field = ScatteredField(*(v[0].item() for v in measured.fields), measured.output[0], 100)
+    save(verification_plan("QA", "S", [field]), tmp_path / "plans" / "qa.dcm")
+    (tmp_path / "old.csv").write_text(as_csv(measured.take([0])))
+    ran = ioncheck_model("validate", machine, tmp_path / "old.csv", "--plans", tmp_path / "plans")
+    assert ran.code == 2 and "failed validation stands" in ran.err
+    assert ioncheck_model("release", machine, "--by", "Physicist").code == 2
+    assert ioncheck_model("validate", machine, newer()).code == 0
+    assert ioncheck_model("release", machine, "--by", "Physicist").code == 0

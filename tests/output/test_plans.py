@@ -329,3 +329,29 @@ def test_two_verification_plans_are_ambiguous(check, field):
     second = verification_plan("Again", "S", [replace(field, dose_gy=1.3)], clinical)
     assert check(clinical, qa(field, clinical), qa(field, clinical)).status == "ok"  # a copy
     assert "2 verification beams match" in said(check(clinical, qa(field, clinical), second))
+
+
+SHIFTER = {"RangeShifterSequence": [item(RangeShifterNumber=1, RangeShifterID="RS")]}
+
+
+@pytest.mark.parametrize(
+    ("of_clinical", "of_qa", "words"),
+    [
+        ({}, {"plan": {"ApprovalStatus": "REJECTED"}}, "has been rejected"),
+        ({"beam": SHIFTER}, {}, "differs in range shifter"),
+        ({"beam": SHIFTER}, {"beam": SHIFTER}, "Export its RT Dose too"),
+        ({}, {"reference": {"BeamDosePointDepth": 20.0}}, "a depth of 2.0 cm"),
+        ({}, {"point": {"SourceToExternalContourDistance": 1700.0}}, "SSD is 170.0 cm"),
+        ({"reference": {"BeamDose": 0.6}}, {}, "+100.0% from the beam's 0.600 Gy"),
+    ],
+)
+def test_a_pair_that_proves_too_little(check, field, of_clinical, of_qa, words):
+    clinical = edited(clinical_plan("Clinical", "S", [field]), **of_clinical)
+    beam = check(clinical, qa(field, clinical, **of_qa))
+    assert beam.status == "review" and words in said(beam)
+
+
+def test_a_closed_gate_hides_no_gross_error(check, field):
+    narrow = replace(field, radius_mm=15.0, mu=10 * field.mu)
+    beam = check(clinical_plan("Clinical", "S", [narrow]), dose_gy={1: 1.2})
+    assert (beam.status, beam.mu) == ("fail", None) and "+900.0% from" in said(beam)

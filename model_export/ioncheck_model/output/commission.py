@@ -24,6 +24,7 @@ from ioncheck_model.output.measurements import (
     screened,
 )
 from ioncheck_model.output.report import render_report
+from ioncheck_model.output.shift import refuse_shift
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,7 +69,9 @@ def commission_output(
         raise IoncheckError(f"{path}: {len(sheet.data)} usable rows; a model needs {MIN_ROWS}.")
     later = read_measurements(Path(held_out), table) if held_out else None
     with one_thread():
-        fitted = fit(screened(sheet), later, recipe, settings, seed)
+        kept = screened(sheet)
+        refuse_shift(path, sheet, kept.data, settings.validation_bias_percent)
+        fitted = fit(kept, later, recipe, settings, seed)
         card, models = packaged(fitted, simulated=simulated or is_marked_simulated(path))
         report = render_report(name, card, fitted, settings)
     previous = install_model(folder, name, "output", card, models, report)

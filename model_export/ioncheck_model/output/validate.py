@@ -43,6 +43,15 @@ class OutputValidation(Struct, frozen=True, kw_only=True):
     notes: list[RowNote]
     beams: list[BeamCheck]
 
+    @property
+    def tested(self) -> tuple[str, ...]:
+        had = {
+            "new fields inside the gate": self.errors.fields,
+            "plans": self.beams,
+            "plans with a dose and a meterset": any(beam.dose_checked for beam in self.beams),
+        }
+        return tuple(kind for kind in had if had[kind])
+
 
 def validate_output(
     machine: Machine, measurements: Path, plans: Path | None = None

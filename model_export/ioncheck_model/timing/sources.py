@@ -135,6 +135,9 @@ def _screen(
             needs = "it needs time_ms, patient and two or more pulses."
             left_out.append(LeftOut(Fault.UNREADABLE, log.path, needs))
             continue
+        if log.predicted:
+            left_out.append(LeftOut(Fault.UNREADABLE, log.path, "it is a prediction, not a log."))
+            continue
         p = log.pulses
         sequence = _digest(p.x_mm, p.y_mm, p.energy_mev, p.charge_pc, p.aperture, p.leaves_mm)
         digest = _digest(log.time_ms.round(2), p.x_mm.round(1), p.y_mm.round(1))

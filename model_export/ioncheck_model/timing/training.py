@@ -13,7 +13,7 @@ from ioncheck.machine import Settings
 from ioncheck.machine.sequencer_settings import SequencerSettings
 from ioncheck.timing import TimingCard
 from ioncheck.timing.card import FOREST
-from ioncheck.timing.estimate import aperture_kind
+from ioncheck.timing.estimate import beam_kind
 from ioncheck_model.folder import card_fields
 from ioncheck_model.timing import recipes
 from ioncheck_model.timing.accuracy import Band, BeamTimes, band_errors, successive_fractions
@@ -123,7 +123,7 @@ def train(logs: Logs, pairs: list[Pair], settings: Settings, options: Options) -
         learned=(*learned, *grouping),
         group_height_range_mm=heights_mm,
         apertures=tuple(
-            sorted({aperture_kind(p.beam, p.sequencer(sequencer, settings)) for p in pairs})
+            sorted({beam_kind(p.beam, p.sequencer(sequencer, settings)) for p in pairs})
         ),
         known_sequence=chosen.beams.spread(),
         plan_only=plan_only.beams.spread() if plan_only else None,

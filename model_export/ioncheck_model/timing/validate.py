@@ -37,6 +37,10 @@ class TimingValidation(Struct, frozen=True, kw_only=True):
     drift_percent: float | None  # the later half of the fractions against the earlier half
     left_out: list[str]
 
+    @property
+    def tested(self) -> tuple[str, ...]:
+        return ("logs", "plans") if self.plan_only else ("logs",)
+
 
 def validate_timing(
     machine: Machine, logs: Path, plans: Path | None = None, columns: Path | None = None

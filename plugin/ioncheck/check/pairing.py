@@ -125,6 +125,8 @@ def _verification_plans(clinical: Plan, companions: tuple[Header, ...]) -> list[
 def _as_pair(clinical: Setup, plan: Plan, beam: Beam, card: OutputCard) -> Setup:
     which = f"Verification beam {beam.number}"
     try:
+        if plan.approval == "REJECTED":
+            raise NotCheckable("Its plan has been rejected.")
         if beam.problem:
             raise NotCheckable(beam.problem)
         field = planned_field(plan, beam, card, clinical.settings.plan)
@@ -139,6 +141,7 @@ def _as_pair(clinical: Setup, plan: Plan, beam: Beam, card: OutputCard) -> Setup
         "modulation": abs(field.modulation_cm - clinical.field.modulation_cm) <= SAME_DEPTH_CM,
         "aperture": _same_outlines(ours.openings_mm, theirs.openings_mm)
         and _same_outlines(ours.shields_mm, theirs.shields_mm),
+        "range shifter or wedge": scattering.absorbers(clinical.beam) == scattering.absorbers(beam),
         "scaling": None not in mus
         or math.isclose(weights[0] or 0, weights[1] or 0, rel_tol=SAME_SCALE),
     }

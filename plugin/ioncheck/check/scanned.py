@@ -9,6 +9,7 @@ from ioncheck.status import Finding, fail
 from ioncheck.timing import Estimate, Timeline, TimingCard, estimate_beam
 
 TIME_DECIMALS = 3
+_WHOSE = {"max_beam_time_s": "the machine's", "duration_limit_s": "the plan's"}
 
 
 def check_scanned(
@@ -25,19 +26,8 @@ def timed(
 ) -> tuple[BeamResult, list[Finding]]:
     """The result with this estimate in it, held against the limits on a beam's time."""
     timeline, interval_s = estimate.timeline, estimate.interval_s
-    findings = list(estimate.findings)
-    settings = machine.settings.timing
-    tolerances = {"outside_domain_percent": settings.outside_domain_percent}
-    for key, limit_s, whose in (
-        ("max_beam_time_s", settings.max_beam_time_s, "the machine's limit"),
-        # A plan's own limit was set with another machine's speed in mind.
-        ("duration_limit_s", None if result.what_if else beam.duration_limit_s, "the plan's limit"),
-    ):
-        if limit_s is not None:
-            tolerances[key] = limit_s
-            if timeline.time_s > limit_s:
-                findings.append(fail(f"{timeline.time_s:.1f} s is over {whose} of {limit_s:g} s."))
-
+    limits_s = time_limits_s(machine, beam, what_if=result.what_if)
+    outside_percent = machine.settings.timing.outside_domain_percent
     result = replace(
         result,
         time_check="time predicted from the plan",
@@ -45,11 +35,28 @@ def timed(
         time_s=_rounded(timeline.time_s),
         time_interval_s=interval_s and (_rounded(interval_s[0]), _rounded(interval_s[1])),
         time_breakdown_s={cause: _rounded(s) for cause, s in timeline.breakdown_s().items()},
-        tolerances=tolerances,
+        tolerances={"outside_domain_percent": outside_percent} | limits_s,
         assumptions=estimate.assumptions,
         provenance=model.provenance(),
     )
-    return result, findings
+    return result, estimate.findings + over_limits(timeline.time_s, limits_s)
+
+
+def time_limits_s(machine: Machine, beam: Beam | None, *, what_if: bool) -> dict[str, float]:
+    limits_s = {
+        "max_beam_time_s": machine.settings.timing.max_beam_time_s,
+        # A plan's own limit was set with another machine's speed in mind.
+        "duration_limit_s": beam.duration_limit_s if beam and not what_if else None,
+    }
+    return {key: limit_s for key, limit_s in limits_s.items() if limit_s is not None}
+
+
+def over_limits(time_s: float, limits_s: dict[str, float]) -> list[Finding]:
+    return [
+        fail(f"{time_s:.1f} s is over {_WHOSE[key]} limit of {limit_s:g} s.")
+        for key, limit_s in limits_s.items()
+        if time_s > limit_s
+    ]
 
 
 def _rounded(time_s: float) -> float:

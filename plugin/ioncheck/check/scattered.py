@@ -24,7 +24,7 @@ from ioncheck.output.planned import planned_field, sources
 from ioncheck.plan import Beam, Plan
 from ioncheck.plan.dataset import reading
 from ioncheck.plan.headers import Header
-from ioncheck.status import Finding, fail, review
+from ioncheck.status import Finding, Status, fail, review
 
 DOSE_DECIMALS = 5
 
@@ -52,8 +52,7 @@ def check_scattered(
         except NotCheckable as why:
             findings = [review(str(why))]
         dose_gy = point.dose_gy if point else None
-        if dose_gy is None and plan.intent != VERIFICATION:
-            findings.append(sanity_check(setup, estimate.output))
+        rough = None if plan.intent == VERIFICATION else sanity_check(setup, estimate.output)
     known = Known(
         dose_gy=dose_gy,
         field_width_cm=point.width_cm if point else None,
@@ -61,6 +60,11 @@ def check_scattered(
         measured_output_cgy_per_mu=given.measured_output_cgy_per_mu.get(beam.number),
     )
     values, about_mu = monitor_units(estimate, known, settings)
+    if rough and "mu" not in values:
+        findings.append(rough)
+    elif rough and rough.status is Status.FAIL:
+        # A verification plan copies the meterset, and with it any error in the plan's scaling.
+        findings.append(review(rough.reason))
     if beam.meterset and beam.meterset_unit != "MU":
         findings.append(review("The meterset is not in MU, so it is not compared."))
 

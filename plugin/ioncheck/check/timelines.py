@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ioncheck.check.plans import what_if_finding
+from ioncheck.check.scanned import over_limits, time_limits_s
 from ioncheck.errors import IoncheckError, NotCheckable
 from ioncheck.machine import Machines, Provenance
 from ioncheck.machine.registry import PathArgument, is_demo_plan
@@ -17,7 +18,7 @@ from ioncheck.plan.headers import read_header
 from ioncheck.status import SIMULATED, Finding, Status, verdict
 from ioncheck.timing import Estimate, Timeline, TimingCard, estimate_beam, estimate_pulses, read_log
 from ioncheck.timing.log_columns import ColumnMap, read_column_map
-from ioncheck.timing.logs import log_table
+from ioncheck.timing.logs import PREDICTED_ON, log_table
 from ioncheck.timing.sequencer import beam_spots
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class BeamTimeline(Struct, frozen=True, kw_only=True):
     def to_dataframe(self) -> pd.DataFrame:
         """The log columns with `time_ms` predicted, and a `note` that says so."""
         marks = ["what-if"] * self.what_if + [SIMULATED] * self.provenance.simulated
-        note = "; ".join([f"predicted on {self.provenance.machine}", self.status, *marks])
+        note = "; ".join([f"{PREDICTED_ON} {self.provenance.machine}", self.status, *marks])
         table = log_table(
             self.timeline, plan_uid=self.plan_uid, beam=self.beam, fraction=self.fraction
         )
@@ -69,8 +70,13 @@ def predict_timelines(
         estimate = estimate_pulses(log.pulses, registry.chosen, model)
     except NotCheckable as error:
         raise NotCheckable(f"{path}: {error}") from error
-    made = _made(estimate, model.findings(), model.provenance(), log.plan_uid, log.beam)
-    return [replace(made, fraction=log.fraction)]
+    time_s, findings = estimate.timeline.time_s, model.findings() + log.findings()
+    findings += over_limits(time_s, time_limits_s(registry.chosen, None, what_if=False))
+    if log.predicted:  # its order may be only assumed
+        spread = model.card.plan_only
+        estimate = replace(estimate, interval_s=spread.interval_s(time_s) if spread else None)
+    made = _made(estimate, findings, model.provenance(), log.plan_uid, log.beam)
+    return [replace(made, fraction=log.fraction, what_if="what-if" in log.predicted)]
 
 
 def chosen_beams(plan: Plan, number: int | None) -> list[Beam]:
@@ -98,6 +104,7 @@ def beam_timeline(plan: Plan, beam: Beam, machines: Machines) -> BeamTimeline:
         raise NotCheckable(f"{plan.path}, beam {beam.number}: {error}") from error
     findings = [what_if_finding(beam, machine.name)] * what_if
     findings += model.findings(on_demo_plan=not what_if and is_demo_plan(plan.sha256))
+    findings += over_limits(estimate.timeline.time_s, time_limits_s(machine, beam, what_if=what_if))
     made = _made(estimate, findings, model.provenance(), plan.uid, beam.number)
     return replace(made, what_if=what_if)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ioncheck.arrays import Floats
 from ioncheck.errors import IoncheckError, NotCheckable
@@ -87,7 +88,10 @@ def planned_dose(setup: Setup, companions: tuple[Header, ...], *, confirmed: boo
     ssd_is_stated = _check_stated_ssd(setup)
     if label := _dose_file(setup, companions):
         return _from_rt_dose(setup, label)
-    return _from_beam_dose(setup, ssd_is_stated=ssd_is_stated, confirmed=confirmed)
+    point = _from_beam_dose(setup, ssd_is_stated=ssd_is_stated, confirmed=confirmed)
+    # One may be part of the nozzle. Only an RT Dose shows whether it has moved the distal edge.
+    doubt = "The verification beam has a range shifter or wedge. Export its RT Dose too."
+    return replace(point, doubts=(doubt,)) if scattering.absorbers(setup.beam) else point
 
 
 def physical_gy(dose_gy: float, dose_type: str, conventions: PlanConventions) -> tuple[float, str]:
@@ -226,7 +230,7 @@ def _from_beam_dose(setup: Setup, *, ssd_is_stated: bool, confirmed: bool) -> Po
         raise NotCheckable(f"The plan does not say that the beam is in {geometry}. {CONFIRM}")
     dose_gy, kind = physical_gy(stated.dose_gy, stated.dose_type, setup.settings.plan)
 
-    through_mm, depths_mm = np.zeros(2), [stated.water_depth_mm]
+    through_mm, depths_mm = np.zeros(2), list(stated.depths_mm)
     point = "at a point that the plan does not locate, taken to be on the axis"
     if stated.point_mm:
         *lateral_mm, z_mm = beam_frame(setup.plan, setup.beam).to_gantry(np.array(stated.point_mm))
@@ -235,7 +239,7 @@ def _from_beam_dose(setup: Setup, *, ssd_is_stated: bool, confirmed: bool) -> Po
         point = f"{_off_axis(through_mm, setup)}, {_coordinates(np.array(stated.point_mm))}"
     quarter_sobp_mm = 10 * setup.field.modulation_cm / 4
     for depth_mm in depths_mm:
-        if depth_mm is not None and abs(depth_mm - setup.depth_mm) > quarter_sobp_mm:
+        if abs(depth_mm - setup.depth_mm) > quarter_sobp_mm:
             raise NotCheckable(
                 f"The Beam Dose is for a depth of {depth_mm / 10:.1f} cm, but mid-SOBP is at "
                 f"{setup.depth_mm / 10:.1f} cm."

@@ -18,6 +18,7 @@ class Goal(Struct, frozen=True, kw_only=True):
     prescription_gy: float | None = None
     structure: str = ""  # empty for the target
     figure: str = DEFAULT_FIGURE
+    is_target_volume: bool = False  # the structure is typed PTV, CTV, GTV or ITV
 
     @classmethod
     def parse(cls, quality: str, target: str | None, prescription_gy: float | None) -> Self:
@@ -37,7 +38,9 @@ class Goal(Struct, frozen=True, kw_only=True):
 
     @property
     def higher_is_better(self) -> bool:
-        return self.figure in COVERAGE and self.structure in ("", self.target)
+        return self.figure in COVERAGE and (
+            self.is_target_volume or self.structure in ("", self.target)
+        )
 
     def score_percent(self, dose: StructureDose, reference_gy: float) -> float:
         if self.figure == "v95":

@@ -16,7 +16,7 @@ from ioncheck.dose.dvh import Dvh, dvh
 from ioncheck.dose.samples import Samples, sample_structure
 from ioncheck.errors import IoncheckError, NotCheckable
 from ioncheck.plan.doses import Dose, read_dose
-from ioncheck.plan.structures import Structure
+from ioncheck.plan.structures import TARGET_KINDS, Structure
 from ioncheck.status import Finding, Status, review
 
 DVH_STEPS = 200
@@ -52,6 +52,9 @@ def add_quality(
         for row in by_name.values()
         if row.time_s is not None and row.quality and row.quality.score_percent is not None
     ]
+    every = (structure for one in matched.values() for structure in one.structures.structures)
+    volumes = {structure.name for structure in every if structure.kind in TARGET_KINDS}
+    goal = replace(goal, is_target_volume=goal.structure in volumes)
     sign = 1 if goal.higher_is_better else -1
     merits = [sign * (quality.score_percent or 0) for _, _, quality in scored]
     marks = non_dominated([time_s for _, time_s, _ in scored], merits)

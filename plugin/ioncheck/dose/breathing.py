@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from ioncheck.arrays import Floats, Ints
 from ioncheck.dose.bounds import require_within
@@ -52,13 +53,13 @@ class Breathing(Struct, frozen=True, eq=False):
 
     @classmethod
     def of(cls, time_s: Floats, signal: Floats, peaks: Ints, amplitude_mm: float | None) -> Self:
-        """The breaths between the outer peaks, scaled to a mean amplitude if one is given."""
+        """The breaths between the outer peaks, scaled to a median amplitude if one is given."""
         kept = slice(peaks[0], peaks[-1] + 1)
         time_s, signal, peaks = time_s[kept] - time_s[peaks[0]], signal[kept], peaks - peaks[0]
         troughs = np.array([start + signal[start:end].argmin() for start, end in pairwise(peaks)])
         position_mm = signal - np.trapezoid(signal, time_s) / time_s[-1]
         if amplitude_mm is not None:
-            position_mm *= amplitude_mm / (signal[peaks].mean() - signal[troughs].mean())
+            position_mm *= amplitude_mm / (np.median(signal[peaks]) - np.median(signal[troughs]))
         return cls(time_s, position_mm, peaks, troughs)
 
     @classmethod
@@ -78,8 +79,10 @@ class Breathing(Struct, frozen=True, eq=False):
 
     @property
     def amplitude_mm(self) -> float:
-        """Peak to peak, on average."""
-        return float(self.position_mm[self.peaks].mean() - self.position_mm[self.troughs].mean())
+        """Peak to peak, by medians, which a cough or a glitch does not move."""
+        return float(
+            np.median(self.position_mm[self.peaks]) - np.median(self.position_mm[self.troughs])
+        )
 
     def at_mm(self, beam_time_s: Floats, start: float) -> Floats:
         """For a beam that starts at this phase; 2.5 would be the middle of the third breath."""
@@ -90,7 +93,7 @@ class Breathing(Struct, frozen=True, eq=False):
         clock_s = self._clock_s(beam_time_s, start)
         phase = np.interp(clock_s, self.time_s[self.peaks], np.arange(self.peaks.size))
         if binning is Binning.AMPLITUDE:
-            top_mm = self.position_mm[self.peaks].mean()
+            top_mm = np.median(self.position_mm[self.peaks])
             exhaled = np.clip((top_mm - self.at_mm(beam_time_s, start)) / self.amplitude_mm, 0, 1)
             breath = np.minimum(phase.astype(np.intp), self.breaths - 1)
             phase = np.where(clock_s <= self.time_s[self.troughs][breath], exhaled, -exhaled) / 2
@@ -152,6 +155,7 @@ class Motion(Struct, frozen=True, kw_only=True):
     direction: str = "superior-inferior"  # from exhalation to inhalation; or "x,y,z"
 
     def __post_init__(self) -> None:
+        force_setattr(self, "periods_s", tuple(np.atleast_1d(self.periods_s).tolist()))
         require_within("--amplitude-mm", self.amplitude_mm, 0, MAX_AMPLITUDE_MM)
         require_within("The number of periods", len(self.periods_s), 0, MAX_PERIODS)
         for period_s in self.periods_s:

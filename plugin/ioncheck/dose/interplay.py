@@ -28,6 +28,7 @@ from ioncheck.machine.registry import PathArgument
 from ioncheck.status import review
 
 COURSES = 20
+EVEN_PHASES = 5  # so many stand for a start at random
 FRACTION_COUNTS = (1, 3, 5, 10, 20)  # and the whole course
 MAX_FRACTIONS = 1000
 MAX_SCENARIOS = 5000
@@ -52,6 +53,7 @@ def simulate_interplay(
     `start_phases` lists them, or counts evenly spaced ones. Each scenario is repeated `samples`
     times with the prediction's uncertainty. `fractions` is by default the plan's number.
     """
+    evenly = isinstance(start_phases, int) and start_phases >= EVEN_PHASES
     if isinstance(start_phases, int):
         require_within("--start-phases", start_phases, 1, 100)
         start_phases = [index / start_phases for index in range(start_phases)]
@@ -70,7 +72,7 @@ def simulate_interplay(
     def work(scene: Scene) -> dict[str, Any]:
         reach_mm = float(max(np.abs(breathing.position_mm).max() for breathing in breathings))
         target = MovingTarget(scene, motion.unit_vector(), reach_mm)
-        found = _study(session, target, breathings, phases, samples, fractions)
+        found = _study(session, target, breathings, phases, samples, fractions, evenly=evenly)
         if phantom.target and found["static"].d95 < COVERED_D95:
             session.findings.append(
                 review(f"In water the static dose does not cover {phantom.target}.")
@@ -116,6 +118,8 @@ def _study(
     phases: list[float],
     samples: int,
     fractions: int | None,
+    *,
+    evenly: bool,
 ) -> dict[str, Any]:
     rng = np.random.default_rng(0)
     best, beside = _series(session)
@@ -130,6 +134,8 @@ def _study(
     others: list[Scenario] = []
     courses: list[Course] = []
     bands = []
+    # Regular traces differ only in their period, so they all blur alike.
+    blurred_dose = target.blurred(breathings[0])
     for breathing in breathings:
         period_s = round(breathing.period_s, 3)
         # Where there are logs, only they make up the bands and the courses.
@@ -147,10 +153,10 @@ def _study(
                     curves.append(histogram.curve(DVH_DOSES))
         lowest, median, highest = map(_listed, np.percentile(curves, [0, 50, 100], axis=0))
         bands.append(DvhBand(period_s=period_s, lowest=lowest, median=median, highest=highest))
-        courses += _courses(target, np.array(pool), period_s, fractions, rng)
+        mean = blurred_dose if evenly else np.mean(pool, axis=0)
+        courses += _courses(target, np.array(pool), mean, period_s, fractions, rng)
 
-    # Regular traces differ only in their period, so they all blur alike.
-    static, blurred = target.dvh(target.static), target.dvh(target.blurred(breathings[0]))
+    static, blurred = target.dvh(target.static), target.dvh(blurred_dose)
     return {
         "static": coverage(static),
         "blurred": coverage(blurred),
@@ -219,12 +225,22 @@ def _samples(
 
 
 def _courses(
-    target: MovingTarget, pool: Floats32, period_s: float, fractions: int, rng: np.random.Generator
+    target: MovingTarget,
+    pool: Floats32,
+    mean: Floats32,
+    period_s: float,
+    fractions: int,
+    rng: np.random.Generator,
 ) -> Iterator[Course]:
-    """Each fraction of a course is one of the pool's, drawn at random."""
+    """Each fraction of a course is one of the pool's, drawn at random.
+
+    A few dozen doses miss the true `mean` by an error that no number of draws would average out,
+    so it is taken off all fractions but the first.
+    """
+    pool_error = pool.mean(axis=0) - mean
     for count in [*(count for count in FRACTION_COUNTS if count < fractions), fractions]:
         drawn = rng.multinomial(count, np.full(len(pool), 1 / len(pool)), COURSES)
-        doses = (drawn / count).astype(np.float32) @ pool
+        doses = (drawn / count).astype(np.float32) @ pool - (1 - 1 / count) * pool_error
         figures = [astuple(coverage(target.dvh(dose))) for dose in doses]
         median, worst = (
             Coverage(d98=d98, d95=d95, v95=v95)

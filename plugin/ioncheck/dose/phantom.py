@@ -28,6 +28,7 @@ from ioncheck.plan.elements import integer, items, text
 from ioncheck.plan.geometry import BeamFrame, beam_frame
 from ioncheck.plan.structures import read_structures
 from ioncheck.status import Finding, Status, review
+from ioncheck.timing.sequencer import beam_spots
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -90,12 +91,14 @@ def in_water(session: Session, phantom: Phantom, work: Callable[[Scene], T]) -> 
     """Do the work if every beam can have a dose. If not, the session's findings say why."""
     try:
         structure = _structure(session.plan, phantom)
-        beams = []
+        framed, beams = [], []
         for timed in (timed for timed in session.beams if timed.usable):
-            try:
-                beams.append(_place(timed, session.plan, phantom, structure))
-            except NotCheckable as error:
-                timed.refuse(error)
+            with timed.refusing():
+                framed.append((timed, _frame(timed, session.plan, structure)))
+        for timed, frame in framed:
+            around_mm = structure.points_mm if structure else _crossing_mm(framed, frame)
+            with timed.refusing():
+                beams.append(_place(timed, frame, phantom, around_mm))
         if not session.usable:
             return None
         if len({placed.timed.beam.meterset_unit for placed in beams}) > 1:
@@ -138,7 +141,29 @@ def _structure(plan: Plan, phantom: Phantom) -> Samples | None:
     return sample_structure(structure, TARGET_POINTS)
 
 
-def _place(timed: TimedBeam, plan: Plan, phantom: Phantom, structure: Samples | None) -> PlacedBeam:
+def _frame(timed: TimedBeam, plan: Plan, structure: Samples | None) -> BeamFrame:
+    if structure is None and not items(plan.dataset, "PatientSetupSequence"):
+        timed.findings.append(
+            review("The plan states no Patient Position. Directions are for head first, supine.")
+        )
+        plan = _head_first_supine(plan, timed.beam)
+    return beam_frame(plan, timed.beam)
+
+
+def _crossing_mm(framed: list[tuple[TimedBeam, BeamFrame]], own: BeamFrame) -> Floats:
+    """Where the beams around this isocentre cross, shape (1, 3). The target need not be on it."""
+    isocentre_mm, across, middles_mm = own.to_patient(np.zeros(3)), [], []
+    for timed, frame in framed:
+        if np.allclose(frame.to_patient(np.zeros(3)), isocentre_mm, rtol=0, atol=1):
+            spots = beam_spots(timed.beam)
+            across += list(frame.axes[:2])
+            middles_mm += [(mm.min() + mm.max()) / 2 for mm in (spots.x_mm, spots.y_mm)]
+    # Beams that are nearly parallel fix no depth, which then stays that of the isocentre.
+    offset_mm = np.linalg.lstsq(np.array(across), np.array(middles_mm), rcond=0.2)[0]
+    return np.asarray((isocentre_mm + offset_mm)[None])
+
+
+def _place(timed: TimedBeam, frame: BeamFrame, phantom: Phantom, around_mm: Floats) -> PlacedBeam:
     beam, machine = timed.beam, timed.machine
     if machine is None or (data := machine.settings.beam_data) is None:
         raise NotCheckable(
@@ -147,21 +172,18 @@ def _place(timed: TimedBeam, plan: Plan, phantom: Phantom, structure: Samples | 
     if phantom.range_shifter_mm is not None:
         given_mm = dict.fromkeys(beam.range_shifters, phantom.range_shifter_mm)
         data = replace(data, range_shifters_mm=given_mm)
-    if structure is None and not items(plan.dataset, "PatientSetupSequence"):
-        timed.findings.append(
-            review("The plan states no Patient Position. Directions are for head first, supine.")
-        )
-        plan = _head_first_supine(plan, beam)
-    frame = beam_frame(plan, beam)
+    if beam.range_shifters:
+        listed = (f"{name} {mm:g}" for name, mm in data.range_shifters_mm.items())
+        timed.assumptions["range_shifters_mm"] = ", ".join(["the plan's where it says", *listed])
 
     surface_mm, source = phantom.isocentre_depth_mm, "given"
     if surface_mm is None:
         peaks_mm = ranges_mm(beam, data)
-        heights_mm = frame.to_gantry(structure.points_mm)[:, 2] if structure else np.zeros(1)
+        heights_mm = frame.to_gantry(around_mm)[:, 2]
         surface_mm = (
             float(peaks_mm.min() + peaks_mm.max() + heights_mm.min() + heights_mm.max()) / 2
         )
-        source = f"so that the peaks centre on the {'target' if structure else 'isocentre'}"
+        source = "so that the peaks centre on the target"
     leaves = _leaves(timed)
     outlined = beam.block_outline_mm or any(layer.outline_mm for layer in beam.layers)
     trims = ["the leaves"] * (leaves is not None) + ["the plan's outline"] * bool(outlined)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,7 +30,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 NOTED_LOSS_PERCENT = 1.0
-_TEXT_COLUMNS = ("plan_uid", "dose_file", "note")
+ROUNDING_PERCENT = 0.1
+_TEXT_COLUMNS = ("plan_uid", "dose_file", "source_plan_uid", "note")
 _KEPT = (
     *("SpecificCharacterSet", "SOPClassUID", "Modality", "FrameOfReferenceUID", "StudyInstanceUID"),
     *("DoseUnits", "DoseType"),
@@ -42,7 +44,7 @@ _KEPT_OR_EMPTY = (
 
 
 def sum_phases(
-    table: PathArgument, doses: Sequence[PathArgument] = (), *, out: PathArgument
+    table: PathArgument, doses: PathArgument | Sequence[PathArgument] = (), *, out: PathArgument
 ) -> SumResult:
     """As `ioncheck sum-phases`: the sum, on the first phase's grid, is written as an RT Dose.
 
@@ -51,7 +53,13 @@ def sum_phases(
     table, out = Path(table), Path(out)
     if out.exists():
         raise IoncheckError(f"{out}: it already exists. Choose another --out.")
-    rows = read_table(table, SHIFT_COLUMNS, _TEXT_COLUMNS, text=_TEXT_COLUMNS)
+    doses = [doses] if isinstance(doses, str | PathLike) else doses
+    rows = read_table(table, SHIFT_COLUMNS, (*_TEXT_COLUMNS, "share_percent"), text=_TEXT_COLUMNS)
+    if (
+        "share_percent" in rows
+        and abs((share := rows.share_percent.sum()) - 100) > ROUNDING_PERCENT
+    ):
+        raise IoncheckError(f"{table}: its phases hold {share:.1f}% of the plan, not all of it.")
     labels, shifts_mm = _doses(table, rows, doses), rows[list(SHIFT_COLUMNS)].to_numpy(float)
     for label in labels:
         _require_summable(label, labels[0])
@@ -115,6 +123,14 @@ def _doses(path: Path, table: pd.DataFrame, doses: Sequence[PathArgument]) -> li
             )
         if found[0].uid in labels:
             raise IoncheckError(f"{path}, line {line}: an earlier row has the same dose.")
+        others = {*table.get("plan_uid", ()), row.get("source_plan_uid")} - {
+            row.get("plan_uid"),
+            "",
+        }
+        if found[0].plan_uid in others - {None}:
+            raise IoncheckError(
+                f"{path}, line {line}: this is the dose of another phase, or of the whole plan."
+            )
         labels[found[0].uid] = found[0]
     return list(labels.values())
 

@@ -1,6 +1,7 @@
 """One fraction of a plan: its beams, their machines, and every delivery known for them."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypedDict
@@ -14,18 +15,18 @@ from ioncheck.check.plans import what_if_finding
 from ioncheck.check.scanned import TIME_DECIMALS
 from ioncheck.check.timelines import chosen_beams
 from ioncheck.dose.deliveries import Delivery, Source
+from ioncheck.dose.log_doubts import log_doubts
 from ioncheck.dose.results import BeamUsed
 from ioncheck.errors import IoncheckError, NotCheckable
 from ioncheck.machine import Machine, Machines, Model
 from ioncheck.machine.registry import PathArgument, is_demo_plan
 from ioncheck.plan import Beam, Kind, Plan, read_plan
-from ioncheck.status import Finding, Status, review, verdict
-from ioncheck.timing import Log, TimingCard, estimate_beam, estimate_pulses, read_log
+from ioncheck.status import SIMULATED, Finding, Status, review, verdict
+from ioncheck.timing import Log, Sequencing, TimingCard, estimate_beam, estimate_pulses, read_log
 from ioncheck.timing.log_columns import ColumnMap, read_column_map
-from ioncheck.timing.sequencer import beam_spots
+from ioncheck.timing.sequencer import beam_spots, spot_charges_pc
 
 MAX_LOGS = 200
-NOTED_MISPLACED = 0.02
 PLAN_ALONE = "From the plan alone, the order of the pulses and their times are assumed."
 
 
@@ -48,6 +49,7 @@ class TimedBeam(Struct, kw_only=True, eq=False):
     assumptions: dict[str, str] = field(default_factory=dict)
     machine: Machine | None = None
     what_if: bool = False
+    simulated: bool = False
     model: Model[TimingCard] | None = None
     given: list[Delivery] = field(default_factory=list)  # one for each fraction in the logs
     predicted: dict[Source, Delivery] = field(default_factory=dict)
@@ -65,8 +67,13 @@ class TimedBeam(Struct, kw_only=True, eq=False):
             raise NotCheckable("The machine has no timing model.")
         return self.machine, self.model
 
-    def refuse(self, error: NotCheckable) -> None:
-        self.findings.append(Finding(Status.NOT_CHECKED, str(error)))
+    @contextlib.contextmanager
+    def refusing(self) -> Iterator[None]:
+        """What cannot be done for this beam makes it `not_checked`, and the others go on."""
+        try:
+            yield
+        except NotCheckable as error:
+            self.findings.append(Finding(Status.NOT_CHECKED, str(error)))
 
     @property
     def usable(self) -> bool:
@@ -133,7 +140,7 @@ class Session(Struct, frozen=True, eq=False):
             "status": status,
             "reasons": reasons,
             "what_if": any(timed.what_if for timed in self.beams),
-            "simulated": any(timed.model and timed.model.card.simulated for timed in self.beams),
+            "simulated": any(timed.simulated for timed in self.beams),
             "beams": [timed.summary() for timed in self.beams] + self.left_out,
             "logs": list(map(str, self.logs)),
             "assumptions": self.assumptions,
@@ -161,10 +168,8 @@ def open_session(
     by_beam = _by_beam(plan, beams, [read_log(log, column_map) for log in logs])
     timed = [TimedBeam(beam=one) for one in beams]
     for one in timed:
-        try:
+        with one.refusing():
             _time(one, plan, registry, by_beam[one.beam.number], for_dose=for_dose)
-        except NotCheckable as error:
-            one.refuse(error)
     findings = []
     if fraction_group is None and beam is None and len(plan.fraction_groups) > 1:
         findings = [review(f"This is fraction group {group} only. See --fraction-group.")]
@@ -190,9 +195,10 @@ def _one_fraction(
         beams = [beam for beam in beams if not beam.continuation] or beams
     if group is None:
         group = min((listed for beam in beams for listed in beam.fraction_groups), default=None)
-    if not (beams := [beam for beam in beams if group is None or group in beam.fraction_groups]):
+    if group is not None and not any(group in beam.fraction_groups for beam in beams):
         raise IoncheckError(f"{plan.path}: fraction group {group} has no such treatment beam.")
-    return group, beams
+    # A beam in no group stays in, so that it stops the whole: it has no meterset.
+    return group, [b for b in beams if not b.fraction_groups or group in b.fraction_groups]
 
 
 def _by_beam(plan: Plan, beams: list[Beam], logs: list[Log]) -> dict[int, list[Log]]:
@@ -237,10 +243,24 @@ def _time(
             on_demo_plan = not timed.what_if and is_demo_plan(plan.sha256)
             timed.findings += timed.model.findings(on_demo_plan=on_demo_plan)
             _predict(timed, timed.machine, timed.model, logs)
-    if (misplaced := max((one.misplaced for one in timed.given), default=0)) > NOTED_MISPLACED:
-        timed.findings.append(
-            review(f"{misplaced:.0%} of the logged charge was moved to match the plan's weights.")
-        )
+    timed.what_if |= any("what-if" in log.predicted for log in logs)
+    timed.simulated = any(SIMULATED in log.predicted for log in logs) or bool(
+        timed.model and timed.model.card.simulated
+    )
+    predicted = timed.predicted.get(Source.KNOWN_SEQUENCE)
+    planned_pc = _planned_pc(beam, registry) if logs else None
+    doubts = [finding for log in logs for finding in log.findings()]
+    doubts += [d for one in timed.given for d in log_doubts(beam, one, predicted, planned_pc)]
+    timed.findings += dict.fromkeys(doubts)
+
+
+def _planned_pc(beam: Beam, registry: Machines) -> float | None:
+    try:
+        machine, _ = registry.for_beam(beam.machine_name)
+        sequencing = Sequencing.of(beam, machine, machine.model("timing", TimingCard).card)
+        return float(spot_charges_pc(beam, sequencing.settings).sum())
+    except NotCheckable:
+        return None
 
 
 def _predict(timed: TimedBeam, machine: Machine, model: Model[TimingCard], logs: list[Log]) -> None:

@@ -143,10 +143,12 @@ def _table(result: SplitResult) -> str:
     """What `sum_phases` reads, once it has shifts."""
     table = io.StringIO()
     writer = csv.writer(table, lineterminator="\n")
-    writer.writerow(["phase", "plan_file", "plan_uid", *SHIFT_COLUMNS, "dose_file", "note"])
+    headings = ("phase", "plan_file", "plan_uid", *SHIFT_COLUMNS, "dose_file")
+    writer.writerow([*headings, "share_percent", "source_plan_uid", "note"])
     note = f"{result.status}; {result.covers}"
     for phase in result.phases:
         if phase.file:
             shift_mm = phase.shift_mm or ("", "", "")
-            writer.writerow([phase.phase, Path(phase.file).name, phase.uid, *shift_mm, "", note])
+            own = (phase.phase, Path(phase.file).name, phase.uid, *shift_mm, "")
+            writer.writerow([*own, phase.share_percent, result.uid, note])
     return table.getvalue()

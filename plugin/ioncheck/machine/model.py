@@ -46,6 +46,7 @@ class Validation(Struct, frozen=True, kw_only=True):
     on: datetime.date
     passed: bool
     summary: str
+    tested: tuple[str, ...] = ()  # the kinds of data that it had
 
 
 class SignOff(Struct, frozen=True, kw_only=True):

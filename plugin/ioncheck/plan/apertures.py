@@ -12,13 +12,20 @@ from ioncheck.plan.elements import decimals, floats, items, text
 
 def block_outline(beam: Dataset) -> tuple[Floats, ...]:
     """The openings that hold for the whole beam."""
-    openings = [
-        np.array(decimals(block, "BlockData") or ())
+    openings = [*_block_openings(beam), floats(beam, private.APERTURE_CONTOUR_MM)]
+    return tuple(polygon(opening) for opening in openings if opening.size)
+
+
+def lacks_block_outline(beam: Dataset) -> bool:
+    return any(not opening.size for opening in _block_openings(beam))
+
+
+def _block_openings(beam: Dataset) -> list[Floats]:
+    return [
+        np.array(decimals(block, "BlockData") or floats(block, private.APERTURE_CONTOUR_MM))
         for block in items(beam, "IonBlockSequence")
         if text(block, "BlockType") == "APERTURE"
     ]
-    openings.append(floats(beam, private.APERTURE_CONTOUR_MM))
-    return tuple(polygon(opening) for opening in openings if opening.size)
 
 
 def layer_outline(beam: Dataset, point: Dataset) -> tuple[Floats, ...]:

@@ -63,6 +63,7 @@ class Beam(Struct, frozen=True, kw_only=True, eq=False):
     spots: Spots | None = None
     range_shifters: tuple[str, ...] = ()
     block_outline_mm: tuple[Floats, ...] = ()  # aperture blocks: polygons, each (points, 2)
+    block_without_outline: bool = False
     collimation_mode: str | None = None  # in the planning system's own words
     converter_data: bool = False  # Mevion's Spot Map Converter has run on it
     item: Dataset | None = None  # of the Ion Beam Sequence

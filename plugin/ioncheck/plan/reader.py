@@ -5,13 +5,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 from pydicom import Dataset
+from pydicom.datadict import dictionary_VR
+from pydicom.tag import Tag
 from pydicom.uid import RTIonPlanStorage
 
 from ioncheck.errors import IoncheckError, NotCheckable
 from ioncheck.files import read_bytes, sha256
 from ioncheck.limits import MAX_PLAN_BYTES
 from ioncheck.plan import private
-from ioncheck.plan.apertures import block_outline
+from ioncheck.plan.apertures import block_outline, lacks_block_outline
 from ioncheck.plan.control_points import read_layers
 from ioncheck.plan.dataset import parse_dataset, reading
 from ioncheck.plan.elements import decimal, decimals, floats, integer, items, present, text
@@ -19,6 +21,16 @@ from ioncheck.plan.model import Beam, FractionGroup, Kind, Plan
 
 SETUP_TYPES = ("SETUP", "OPEN_PORTFILM", "TRMT_PORTFILM")
 ANGLE_TOLERANCE_DEG = 0.01
+STILL_TOLERANCE = 0.01  # in mm, or in degrees
+_OF_A_GROUP = ("BeamMeterset", "BeamDose", "BeamDeliveryDurationLimit")
+_STILL = {
+    Tag(keyword): keyword
+    for keyword in (
+        *("BeamLimitingDeviceAngle", "GantryPitchAngle", "TableTopPitchAngle", "TableTopRollAngle"),
+        *("TableTopVerticalPosition", "TableTopLongitudinalPosition", "TableTopLateralPosition"),
+        "IsocenterPosition",
+    )
+}
 
 
 def read_plan(path: str | PathLike[str]) -> Plan:
@@ -82,9 +94,9 @@ def _read_beams(dataset: Dataset, groups: dict[int, Dataset]) -> tuple[Beam, ...
 
 
 def _at_each_meterset(beam: Beam, references: dict[int, Dataset]) -> list[Beam]:
-    alike: dict[tuple[str, str], list[int]] = {}
+    alike: dict[tuple[str, ...], list[int]] = {}
     for group, reference in references.items():
-        key = text(reference, "BeamMeterset"), text(reference, "BeamDose")
+        key = tuple(text(reference, keyword) for keyword in _OF_A_GROUP)
         alike.setdefault(key, []).append(group)
     return [
         _with_meterset(beam, references[groups[0]], tuple(groups)) for groups in alike.values()
@@ -119,6 +131,7 @@ def _read_beam(number: int, item: Dataset, plan_converted: bool) -> Beam:
     try:
         beam = replace(beam, kind=_kind(item))
         points = _control_points(item)
+        _require_still(points)
         beam = replace(
             beam,
             gantry_deg=_fixed_angle(points, "GantryAngle"),
@@ -135,13 +148,18 @@ def _read_beam(number: int, item: Dataset, plan_converted: bool) -> Beam:
             return beam
         layers, spots = read_layers(item, points)
         # Where RayStation nests these elements is not published, so look wherever they could be.
-        places = [item, points[0], *items(item, "IonBlockSequence")]
-        modes = (text(place, private.COLLIMATION_MODE) for place in places)
+        places = [
+            place
+            for place in (item, *points, *items(item, "IonBlockSequence"))
+            if private.COLLIMATION_MODE.group in (tag >> 16 for tag in list(place.keys()))
+        ]
+        modes = {text(place, private.COLLIMATION_MODE) for place in places} - {""}
         return replace(
             beam,
             layers=layers,
             spots=spots,
-            collimation_mode=next(filter(None, modes), None),
+            block_without_outline=lacks_block_outline(item),
+            collimation_mode=" and ".join(sorted(modes)) or None,
             converter_data=plan_converted or any(map(_has_converter_data, places)),
         )
     except NotCheckable as error:
@@ -178,6 +196,20 @@ def _fixed_angle(points: list[Dataset], keyword: str) -> float | None:
     if any(abs((angle - angles[0] + 180) % 360 - 180) > ANGLE_TOLERANCE_DEG for angle in angles):
         raise NotCheckable(f"{keyword} changes during the beam; arcs are not checked.")
     return angles[0] if angles else None
+
+
+def _require_still(points: list[Dataset]) -> None:
+    for tag in sorted({tag for point in points[1:] for tag in _STILL.keys() & point.keys()}):
+        keyword = _STILL[tag]
+        stated = [
+            floats(point, keyword).tolist()
+            if dictionary_VR(tag) == "FL"
+            else decimals(point, keyword)
+            for point in points
+        ]
+        for values in zip(*filter(None, stated), strict=False):
+            if max(values) - min(values) > STILL_TOLERANCE:
+                raise NotCheckable(f"{keyword} changes during the beam; such moves are not timed.")
 
 
 def _has_converter_data(item: Dataset) -> bool:

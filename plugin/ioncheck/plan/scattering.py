@@ -36,7 +36,7 @@ class BeamDose(Struct, frozen=True, kw_only=True):
     dose_type: str
     nominal: bool
     point_mm: tuple[float, ...] | None
-    water_depth_mm: float | None
+    depths_mm: list[float]  # of that point, each time that the plan states it
 
 
 def item_of(beam: Beam) -> Dataset:
@@ -109,11 +109,37 @@ def has_compensator_or_bolus(beam: Beam) -> bool | None:
 
 
 def stated_ssds_mm(beam: Beam) -> list[float]:
-    stated = (
-        decimal(first_point(beam), "SourceToSurfaceDistance"),
-        single_float(beam.reference or Dataset(), "BeamDosePointSSD"),
-    )
+    point = first_point(beam)
+    stated = [
+        decimal(point, "SourceToSurfaceDistance"),
+        single_float(point, "SourceToExternalContourDistance"),
+    ]
+    for item in _about_dose_point(beam):
+        stated.append(single_float(item, "BeamDosePointSSD"))
+        stated.append(decimal(item, "BeamDosePointSourceToExternalContourDistance"))
     return [ssd_mm for ssd_mm in stated if ssd_mm is not None]
+
+
+def _about_dose_point(beam: Beam) -> list[Dataset]:
+    reference = beam.reference or Dataset()
+    return [reference, *items(reference, "BeamDoseVerificationControlPointSequence")]
+
+
+def absorbers(beam: Beam) -> list[str]:
+    """The range shifters and wedges that are not said to be out of the beam."""
+    found = []
+    for kind, listed, settings, position in (
+        ("RangeShifter", "RangeShifterSequence", "RangeShifterSettingsSequence", "Setting"),
+        ("Wedge", "IonWedgeSequence", "IonWedgePositionSequence", "Position"),
+    ):
+        positions = {
+            integer(item, f"Referenced{kind}Number"): text(item, kind + position)
+            for item in items(first_point(beam), settings)
+        }
+        for device in items(item_of(beam), listed):
+            if (stated := positions.get(integer(device, f"{kind}Number"), "")) != "OUT":
+                found.append(f"{kind} {text(device, f'{kind}ID')} {stated}")
+    return sorted(found)
 
 
 def surface_entry_mm(beam: Beam) -> tuple[float, ...] | None:
@@ -137,12 +163,17 @@ def beam_dose(plan: Plan, beam: Beam) -> BeamDose | None:
         for target in items(plan.dataset, "DoseReferenceSequence")
         if target_uid and text(target, "DoseReferenceUID") == target_uid
     ]
+    depths_mm = [
+        single_float(item, keyword)
+        for item in _about_dose_point(beam)
+        for keyword in ("BeamDosePointDepth", "BeamDosePointEquivalentDepth")
+    ]
     return BeamDose(
         dose_gy=dose_gy,
         dose_type=text(reference, "BeamDoseType"),
         nominal=any(text(i, "BeamDoseMeaning") == "FRACTION_LEVEL" for i in (reference, *groups)),
         point_mm=next(filter(None, points_mm), None),
-        water_depth_mm=single_float(reference, "BeamDosePointEquivalentDepth"),
+        depths_mm=[depth_mm for depth_mm in depths_mm if depth_mm is not None],
     )
 
 

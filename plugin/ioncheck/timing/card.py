@@ -46,7 +46,7 @@ class TimingCard(Card, frozen=True, kw_only=True):
     sequencer: SequencerSettings  # as validated
     learned: tuple[str, ...]  # the sequencer settings that plans and logs have settled
     group_height_range_mm: tuple[float, float] | None = None  # all fit the logs equally well
-    apertures: tuple[str, ...]  # the kinds of aperture among the validated plans
+    apertures: tuple[str, ...]  # each `beam_kind` among the validated plans
     known_sequence: Spread
     plan_only: Spread | None  # None without calibration
     log_digests: str  # of the training logs, with spaces between, so that none can validate it

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from ioncheck.machine import Machine, Model
-from ioncheck.machine.sequencer_settings import ApertureMode, SequencerSettings
+from ioncheck.machine.sequencer_settings import ApertureMode, SequencerSettings, TimingSettings
 from ioncheck.plan import Beam
 from ioncheck.status import Finding, review
 from ioncheck.timing.card import Spread, TimingCard
@@ -17,6 +17,8 @@ from ioncheck.timing.pulses import Pulses
 from ioncheck.timing.route import spot_tiles
 from ioncheck.timing.sequencer import beam_spots, is_converted, sequence, spot_charges_pc
 from ioncheck.timing.timeline import Timeline
+
+LEAST_PULSE_PC = 0.01
 
 
 class Estimate(Struct, frozen=True, kw_only=True):
@@ -72,8 +74,10 @@ class Sequencing(Struct, frozen=True):
         # What the plan says about its aperture comes before the machine's habit.
         if mode := plan_aperture(beam, modes):
             settings, sources["aperture"] = replace(settings, aperture=mode), "plan"
-        if card.plan_only and (kind := aperture_kind(beam, settings)) not in card.apertures:
-            findings.append(review(f"No validated beam had this one's aperture: {kind}."))
+        if card.plan_only and (kind := beam_kind(beam, settings)) not in card.apertures:
+            findings.append(review(f"No validated beam was like this one: aperture {kind}."))
+        if beam.block_without_outline:
+            findings.append(review("An aperture block has no outline, so it is timed as absent."))
         return cls(settings, sources, findings)
 
     def assumptions(self, beam: Beam) -> dict[str, str]:
@@ -133,7 +137,7 @@ def _estimate(
     timeline, outside = predict(pulses, model)
     time_s = timeline.time_s
     outside_percent = float(timeline.wait_ms[outside].sum()) / 10 / time_s if time_s else 0.0
-    findings = []
+    findings = list(_undeliverable(pulses, machine.settings.timing))
     if outside_percent > machine.settings.timing.outside_domain_percent:
         findings.append(
             review(
@@ -148,6 +152,20 @@ def _estimate(
         outside_percent=outside_percent,
         findings=findings,
     )
+
+
+def _undeliverable(pulses: Pulses, settings: TimingSettings) -> Iterator[Finding]:
+    """The forest sees only the steps between pulses, and would time these like any other."""
+    reach_mm = max(abs(pulses.x_mm).max(), abs(pulses.y_mm).max())
+    if reach_mm > settings.field_size_mm / 2:
+        yield review(
+            f"A spot lies {reach_mm:.1f} mm from the axis, outside the machine's "
+            f"{settings.field_size_mm:g} mm field."
+        )
+    if (energy_mev := pulses.energy_mev.max()) > settings.max_energy_mev:
+        yield review(f"{energy_mev:g} MeV is above the machine's {settings.max_energy_mev:g} MeV.")
+    if (charge_pc := pulses.charge_pc.max()) < LEAST_PULSE_PC:
+        yield review(f"No pulse holds more than {charge_pc:.2g} pC. Check the meterset's unit.")
 
 
 def _equally_likely(
@@ -167,10 +185,17 @@ def _has_outline(beam: Beam) -> bool:
     return bool(beam.block_outline_mm) or any(layer.outline_mm for layer in beam.layers)
 
 
-def aperture_kind(beam: Beam, settings: SequencerSettings) -> str:
-    """The leaves move differently in each kind, so each is validated apart."""
+def beam_kind(beam: Beam, settings: SequencerSettings) -> str:
+    """The machine moves differently in each kind, so each is validated apart."""
     outlined = _has_outline(beam) and settings.aperture != "none"
-    return f"{settings.aperture}, {'along' if outlined else 'without'} an outline in the plan"
+    traits = {
+        f"{'along' if outlined else 'without'} an outline in the plan": True,
+        "with a fixed order of spots": any(layer.fixed_order for layer in beam.layers),
+        "with a snout that moves": len({lay.snout_position_mm for lay in beam.layers}) > 1,
+        "with a range shifter that moves": len({lay.range_shifter_wet_mm for lay in beam.layers})
+        > 1,
+    }
+    return ", ".join([settings.aperture, *(trait for trait in traits if traits[trait])])
 
 
 def plan_aperture(beam: Beam, modes: dict[str, ApertureMode]) -> ApertureMode | None:

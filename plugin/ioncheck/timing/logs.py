@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ioncheck.arrays import Bools, Floats, Ints, changes, run_index
 from ioncheck.errors import IoncheckError
 from ioncheck.limits import MAX_ENERGY_MEV, MAX_POSITION_MM, MAX_PULSES_PER_BEAM
+from ioncheck.status import Finding, review
 from ioncheck.tables import column_name, read_table
 from ioncheck.timing.log_columns import COLUMNS, LABELS, LEAF_X, LEAF_Y, PLATE, TARGETS, ColumnMap
 from ioncheck.timing.pulses import Pulses
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_PULSE_PC = 1e4
+PREDICTED_ON = "predicted on"
 _NO_MAP = ColumnMap()
 
 
@@ -37,6 +39,11 @@ class Log(Struct, frozen=True, kw_only=True, eq=False):
     beam: int | None = None
     fraction: int | None = None
     broken_off: bool = False  # the file itself says that it is only part of a delivery
+    predicted: str = ""  # the note of a table that ioncheck wrote, which is no machine's log
+
+    def findings(self) -> list[Finding]:
+        doubt = f"The table is ioncheck's own ({self.predicted[:200]}), not a machine's sequence."
+        return [review(doubt)] if self.predicted else []
 
     def timeline(self) -> Timeline:
         if self.time_ms is None:
@@ -56,9 +63,9 @@ def read_log(path: str | PathLike[str], column_map: ColumnMap = _NO_MAP) -> Log:
         # A site's column that happens to bear one of our mapped names is not that column.
         return headings.get(name, "" if name in column_map.columns else name)
 
-    text = ("patient", "plan_uid", *(["time_ms"] if clock else []))
+    text = ("patient", "plan_uid", "note", *(["time_ms"] if clock else []))
     required = list(dict.fromkeys([*TARGETS, *column_map.columns]))
-    table = read_table(path, required, COLUMNS, text=text, name_of=name_of)
+    table = read_table(path, required, (*COLUMNS, "note"), text=text, name_of=name_of)
     if len(table) > MAX_PULSES_PER_BEAM:
         raise IoncheckError(f"{path}: more than the limit of {MAX_PULSES_PER_BEAM:,} pulses.")
     columns = _Columns(path, table, column_map)
@@ -75,6 +82,7 @@ def read_log(path: str | PathLike[str], column_map: ColumnMap = _NO_MAP) -> Log:
         stack, plates = _settings(columns.flags(PLATE))
     found = re.search(column_map.file_name, path.name)
     labels = {name: columns.label(name, found.groupdict() if found else {}) for name in LABELS}
+    note = table["note"].iloc[0] if "note" in table else ""
     return Log(
         path=path,
         pulses=Pulses(
@@ -94,6 +102,7 @@ def read_log(path: str | PathLike[str], column_map: ColumnMap = _NO_MAP) -> Log:
         plan_uid=labels["plan_uid"],
         beam=columns.count("beam", labels["beam"]),
         fraction=columns.count("fraction", labels["fraction"]),
+        predicted=note if note.startswith(PREDICTED_ON) else "",
     )
 
 

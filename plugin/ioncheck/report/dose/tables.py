@@ -139,11 +139,12 @@ def rate_table(result: DoseRateResult) -> Table:
             str(h.beam),
             label(h.region),
             RATES[h.definition],
+            number(h.volume_cc, 1),
             *(_significant(rate) for rate in (h.r95_gy_per_s, h.median_gy_per_s, h.r5_gy_per_s)),
         )
         for h in sorted(result.histograms, key=lambda h: (h.beam, h.region != "target"))
     ]
-    return Table(("Beam", "Region", "Gy/s", "In 95%", "Median", "In 5%"), rows, left=3)
+    return Table(("Beam", "Region", "Gy/s", "Rated cm³", "In 95%", "Median", "In 5%"), rows, left=3)
 
 
 def _significant(value: float) -> str:
