@@ -48,7 +48,6 @@ class SequencerSettings(Section, frozen=True, kw_only=True):
 class TimingSettings(Section, frozen=True, kw_only=True):
     max_beam_time_s: Positive | None = None
     field_size_mm: Positive = 200.0
-    max_energy_mev: Positive = 230.0
     interruption_s: Positive = 10.0
     outside_domain_percent: Percent = 5.0
     validation_bias_percent: Percent = 2.0

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from ioncheck.machine import Machine, Model
-from ioncheck.machine.sequencer_settings import ApertureMode, SequencerSettings, TimingSettings
+from ioncheck.machine.sequencer_settings import ApertureMode, SequencerSettings
 from ioncheck.plan import Beam
 from ioncheck.status import Finding, review
 from ioncheck.timing.card import Spread, TimingCard
@@ -137,7 +137,7 @@ def _estimate(
     timeline, outside = predict(pulses, model)
     time_s = timeline.time_s
     outside_percent = float(timeline.wait_ms[outside].sum()) / 10 / time_s if time_s else 0.0
-    findings = list(_undeliverable(pulses, machine.settings.timing))
+    findings = list(_undeliverable(pulses, machine, model.card))
     if outside_percent > machine.settings.timing.outside_domain_percent:
         findings.append(
             review(
@@ -154,16 +154,18 @@ def _estimate(
     )
 
 
-def _undeliverable(pulses: Pulses, settings: TimingSettings) -> Iterator[Finding]:
+def _undeliverable(pulses: Pulses, machine: Machine, card: TimingCard) -> Iterator[Finding]:
     """The forest sees only the steps between pulses, and would time these like any other."""
+    field_mm = machine.settings.timing.field_size_mm
+    most_mev = machine.settings.sequencer.get("max_energy_mev", card.sequencer.max_energy_mev)
     reach_mm = max(abs(pulses.x_mm).max(), abs(pulses.y_mm).max())
-    if reach_mm > settings.field_size_mm / 2:
+    if reach_mm > field_mm / 2:
         yield review(
             f"A spot lies {reach_mm:.1f} mm from the axis, outside the machine's "
-            f"{settings.field_size_mm:g} mm field."
+            f"{field_mm:g} mm field."
         )
-    if (energy_mev := pulses.energy_mev.max()) > settings.max_energy_mev:
-        yield review(f"{energy_mev:g} MeV is above the machine's {settings.max_energy_mev:g} MeV.")
+    if (energy_mev := pulses.energy_mev.max()) > most_mev:
+        yield review(f"{energy_mev:g} MeV is above the machine's {most_mev:g} MeV.")
     if (charge_pc := pulses.charge_pc.max()) < LEAST_PULSE_PC:
         yield review(f"No pulse holds more than {charge_pc:.2g} pC. Check the meterset's unit.")
 
