@@ -1,4 +1,4 @@
-"""The accuracy figures of docs/interplay.md. Takes about two minutes."""
+"""The accuracy figures of docs/interplay.md. Takes about three minutes."""
 
 import shutil
 import sys
