@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ioncheck.machine import Machines
-from ioncheck.machine.registry import PathArgument
+from ioncheck.machine.registry import PathArgument, as_paths
 
 if TYPE_CHECKING:
     from ioncheck.compare import Comparison
@@ -38,7 +37,7 @@ def compare_plans(
     from ioncheck.compare.rows import RowMaker
     from ioncheck.compare.variants import Variant
 
-    places = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
+    places = as_paths(paths)
     parsed = map(Variant.parse, [variants] if isinstance(variants, str) else variants)
     maker = RowMaker(
         Machines.load(machines, machine),

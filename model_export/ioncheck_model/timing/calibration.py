@@ -40,7 +40,7 @@ class Calibrator:
         self.pairs, self.start, self.written = pairs, start, set(written)
         # Evenly spaced, but repainted beams first: they are rare, and alone in showing repainting.
         stride = math.ceil(len(pairs) / MAX_SEARCHED_PAIRS)
-        spaced = [pair for pair in pairs if pair.repainted][:5] + pairs[::stride]
+        spaced = [pair for pair in pairs if pair.beam.repainted][:5] + pairs[::stride]
         self.searched = list(dict.fromkeys(spaced))
         self.group_score = self._scorer(_group_agreement)
         self.order_score = self._scorer(_order_agreement)
@@ -132,7 +132,7 @@ class Calibrator:
         # Only the order of the layers is scored, so any charge per MU will do.
         base = {"charge_pc_per_mu": 1.0}
         orders = _grid(layer_order=("descending", "ascending", "plan"))
-        if (used & [pair.repainted for pair in self.searched]).any():
+        if (used & [pair.beam.repainted for pair in self.searched]).any():
             ways = _grid(
                 repainting=("layer", "volumetric"),
                 repaint_order=("reversed", "same", "alternating"),

@@ -79,7 +79,7 @@ def cross_validate_plans(
         # A guess at the way of repainting makes a beam `review`, so it must not widen the others.
         can_repaint = "repainting" in (*learned, *settings.sequencer)
         for pair in calibrator.pairs:
-            if fold[pair.number] == number and learned and (can_repaint or not pair.repainted):
+            if fold[pair.number] == number and learned and (can_repaint or not pair.beam.repainted):
                 pulses = _sequenced(pair, sequencer, settings)
                 steps = Steps(pulses)
                 wait_ms = model.predict_ms(feature_matrix(steps, model.names))

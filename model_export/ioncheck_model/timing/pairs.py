@@ -39,10 +39,6 @@ class Pair(Struct, frozen=True, kw_only=True, eq=False):
             return float(self.delivery.pulses.charge_pc.sum()) / self.beam.meterset
         return None
 
-    @property
-    def repainted(self) -> bool:
-        return any(layer.paintings > 1 for layer in self.beam.layers)
-
     def sequencer(self, machine_own: SequencerSettings, settings: Settings) -> SequencerSettings:
         """With the aperture mode of the plan, if it has one."""
         aperture = plan_aperture(self.beam, settings.collimation_modes) or machine_own.aperture

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +13,7 @@ from ioncheck.check import CheckResult, Given, Job, PlanResult, find_jobs
 from ioncheck.errors import IoncheckError
 from ioncheck.files import write_whole
 from ioncheck.machine import Machines
-from ioncheck.machine.registry import PathArgument
+from ioncheck.machine.registry import PathArgument, as_paths
 from ioncheck.report.check.summary import Index, Table, refuse_to_overwrite_data
 
 if TYPE_CHECKING:
@@ -46,8 +45,7 @@ def check_plans(
         geometry_confirmed=geometry_confirmed,
     )
     checker = Checker(Machines.load(machines, machine), given, _path(out), pdf)
-    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-    batch = Batch.find([Path(path) for path in listed], checker, _path(csv))
+    batch = Batch.find(as_paths(paths), checker, _path(csv))
     return CheckResult(plans=list(batch.run(executor)), errors=batch.errors)
 
 

@@ -76,7 +76,7 @@ def predict_timelines(
         spread = model.card.plan_only
         estimate = replace(estimate, interval_s=spread.interval_s(time_s) if spread else None)
     made = _made(estimate, findings, model.provenance(), log.plan_uid, log.beam)
-    return [replace(made, fraction=log.fraction, what_if="what-if" in log.predicted)]
+    return [replace(made, fraction=log.fraction, what_if=log.what_if)]
 
 
 def chosen_beams(plan: Plan, number: int | None) -> list[Beam]:

@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from ioncheck.arrays import Floats, Ints
 from ioncheck.dose.bounds import require_within
@@ -58,9 +58,10 @@ class Breathing(Struct, frozen=True, eq=False):
         time_s, signal, peaks = time_s[kept] - time_s[peaks[0]], signal[kept], peaks - peaks[0]
         troughs = np.array([start + signal[start:end].argmin() for start, end in pairwise(peaks)])
         position_mm = signal - np.trapezoid(signal, time_s) / time_s[-1]
-        if amplitude_mm is not None:
-            position_mm *= amplitude_mm / (np.median(signal[peaks]) - np.median(signal[troughs]))
-        return cls(time_s, position_mm, peaks, troughs)
+        found = cls(time_s, position_mm, peaks, troughs)
+        if amplitude_mm is None:
+            return found
+        return replace(found, position_mm=position_mm * (amplitude_mm / found.amplitude_mm))
 
     @classmethod
     def regular(cls, period_s: float, amplitude_mm: float, n: int = 1) -> Self:

@@ -28,7 +28,7 @@ def log_doubts(
             f"A log holds {share:.0%} of the meterset's charge, and is scaled to all of it."
         )
     revisits = np.unique(given.counted_as).size < given.counted_as.size
-    if not planned_pc and (revisits or any(layer.paintings > 1 for layer in beam.layers)):
+    if not planned_pc and (revisits or beam.repainted):
         yield review("Without the machine's charge per MU, a log may lack whole paintings unseen.")
     if given.source is not Source.LOG or len(pulses) < 2:
         return

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +18,7 @@ from ioncheck.dose.results import SummedPhase, SumResult
 from ioncheck.dose.split import MAX_PHASES, SHIFT_COLUMNS
 from ioncheck.errors import IoncheckError
 from ioncheck.files import write_whole
-from ioncheck.machine.registry import PathArgument
+from ioncheck.machine.registry import PathArgument, as_paths
 from ioncheck.plan.dataset import reading
 from ioncheck.plan.doses import Dose, DoseLabel, read_dose, read_dose_label
 from ioncheck.plan.headers import Holds, read_header, walk
@@ -53,14 +52,16 @@ def sum_phases(
     table, out = Path(table), Path(out)
     if out.exists():
         raise IoncheckError(f"{out}: it already exists. Choose another --out.")
-    doses = [doses] if isinstance(doses, str | PathLike) else doses
     rows = read_table(table, SHIFT_COLUMNS, (*_TEXT_COLUMNS, "share_percent"), text=_TEXT_COLUMNS)
     if (
         "share_percent" in rows
         and abs((share := rows.share_percent.sum()) - 100) > ROUNDING_PERCENT
     ):
         raise IoncheckError(f"{table}: its phases hold {share:.1f}% of the plan, not all of it.")
-    labels, shifts_mm = _doses(table, rows, doses), rows[list(SHIFT_COLUMNS)].to_numpy(float)
+    labels, shifts_mm = (
+        _doses(table, rows, as_paths(doses)),
+        rows[list(SHIFT_COLUMNS)].to_numpy(float),
+    )
     for label in labels:
         _require_summable(label, labels[0])
     first = read_dose(labels[0].path)
@@ -97,11 +98,11 @@ def sum_phases(
     )
 
 
-def _doses(path: Path, table: pd.DataFrame, doses: Sequence[PathArgument]) -> list[DoseLabel]:
+def _doses(path: Path, table: pd.DataFrame, doses: list[Path]) -> list[DoseLabel]:
     """One for each row."""
     if len(table) > MAX_PHASES:
         raise IoncheckError(f"{path}: more than the limit of {MAX_PHASES} phases.")
-    headers = (read_header(file) for file in walk(map(Path, doses)))
+    headers = (read_header(file) for file in walk(doses))
     offered = [read_dose_label(h.path) for h in headers if h and h.holds is Holds.DOSE]
     labels: dict[str, DoseLabel] = {}
     for line, row in table.iterrows():
@@ -123,11 +124,8 @@ def _doses(path: Path, table: pd.DataFrame, doses: Sequence[PathArgument]) -> li
             )
         if found[0].uid in labels:
             raise IoncheckError(f"{path}, line {line}: an earlier row has the same dose.")
-        others = {*table.get("plan_uid", ()), row.get("source_plan_uid")} - {
-            row.get("plan_uid"),
-            "",
-        }
-        if found[0].plan_uid in others - {None}:
+        known = (*table.get("plan_uid", ()), row.get("source_plan_uid"))
+        if (uid := found[0].plan_uid) and uid != row.get("plan_uid") and uid in known:
             raise IoncheckError(
                 f"{path}, line {line}: this is the dose of another phase, or of the whole plan."
             )

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -19,7 +18,7 @@ from ioncheck.dose.log_doubts import log_doubts
 from ioncheck.dose.results import BeamUsed
 from ioncheck.errors import IoncheckError, NotCheckable
 from ioncheck.machine import Machine, Machines, Model
-from ioncheck.machine.registry import PathArgument, is_demo_plan
+from ioncheck.machine.registry import PathArgument, as_paths, is_demo_plan
 from ioncheck.plan import Beam, Kind, Plan, read_plan
 from ioncheck.status import SIMULATED, Finding, Status, review, verdict
 from ioncheck.timing import Log, Sequencing, TimingCard, estimate_beam, estimate_pulses, read_log
@@ -159,13 +158,13 @@ def open_session(
     fraction_group: int | None = None,
 ) -> Session:
     """A beam with a log needs its machine only `for_dose`."""
-    logs = [logs] if isinstance(logs, str | PathLike) else logs
-    if len(logs) > MAX_LOGS:
-        raise IoncheckError(f"{len(logs)} logs are over the limit of {MAX_LOGS}.")
+    paths = as_paths(logs)
+    if len(paths) > MAX_LOGS:
+        raise IoncheckError(f"{len(paths)} logs are over the limit of {MAX_LOGS}.")
     plan, registry = read_plan(path), Machines.load(machines, machine)
     group, beams = _one_fraction(plan, beam, fraction_group)
     column_map = read_column_map(Path(columns)) if columns else ColumnMap()
-    by_beam = _by_beam(plan, beams, [read_log(log, column_map) for log in logs])
+    by_beam = _by_beam(plan, beams, [read_log(path, column_map) for path in paths])
     timed = [TimedBeam(beam=one) for one in beams]
     for one in timed:
         with one.refusing():
@@ -180,7 +179,7 @@ def open_session(
         for other in plan.beams
         if other.number not in by_beam
     }
-    return Session(plan, group, timed, list(left_out.values()), list(map(Path, logs)), findings)
+    return Session(plan, group, timed, list(left_out.values()), paths, findings)
 
 
 def _why_not(beam: Beam) -> str:
@@ -243,22 +242,23 @@ def _time(
             on_demo_plan = not timed.what_if and is_demo_plan(plan.sha256)
             timed.findings += timed.model.findings(on_demo_plan=on_demo_plan)
             _predict(timed, timed.machine, timed.model, logs)
-    timed.what_if |= any("what-if" in log.predicted for log in logs)
+    timed.what_if |= any(log.what_if for log in logs)
     timed.simulated = any(SIMULATED in log.predicted for log in logs) or bool(
         timed.model and timed.model.card.simulated
     )
     predicted = timed.predicted.get(Source.KNOWN_SEQUENCE)
-    planned_pc = _planned_pc(beam, registry) if logs else None
+    planned_pc = _planned_pc(timed, registry) if logs else None
     doubts = [finding for log in logs for finding in log.findings()]
     doubts += [d for one in timed.given for d in log_doubts(beam, one, predicted, planned_pc)]
     timed.findings += dict.fromkeys(doubts)
 
 
-def _planned_pc(beam: Beam, registry: Machines) -> float | None:
+def _planned_pc(timed: TimedBeam, registry: Machines) -> float | None:
     try:
-        machine, _ = registry.for_beam(beam.machine_name)
-        sequencing = Sequencing.of(beam, machine, machine.model("timing", TimingCard).card)
-        return float(spot_charges_pc(beam, sequencing.settings).sum())
+        machine = timed.machine or registry.for_beam(timed.beam.machine_name)[0]
+        model = timed.model or machine.model("timing", TimingCard)
+        settings = Sequencing.of(timed.beam, machine, model.card).settings
+        return float(spot_charges_pc(timed.beam, settings).sum())
     except NotCheckable:
         return None
 

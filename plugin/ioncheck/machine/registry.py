@@ -1,6 +1,7 @@
 """Which machine a beam is checked on."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +18,11 @@ DEMO_PLANS = DEMO / "plans"
 MACHINES_VARIABLE = "IONCHECK_MACHINES"
 
 PathArgument = str | os.PathLike[str]
+
+
+def as_paths(given: PathArgument | Iterable[PathArgument]) -> list[Path]:
+    """One path or several. A string is one, though it can be iterated."""
+    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
 
 
 class Machines(Struct, frozen=True):

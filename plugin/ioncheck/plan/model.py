@@ -69,6 +69,10 @@ class Beam(Struct, frozen=True, kw_only=True, eq=False):
     item: Dataset | None = None  # of the Ion Beam Sequence
     reference: Dataset | None = None  # of the Referenced Beam Sequence
 
+    @property
+    def repainted(self) -> bool:
+        return any(layer.paintings > 1 for layer in self.layers)
+
 
 class FractionGroup(Struct, frozen=True):
     number: int

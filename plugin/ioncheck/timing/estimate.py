@@ -56,7 +56,7 @@ class Sequencing(Struct, frozen=True):
             findings.append(
                 review(f"machine.toml overrides the validated sequencer: {', '.join(changed)}.")
             )
-        if sources["repainting"] == "default" and any(lay.paintings > 1 for lay in beam.layers):
+        if sources["repainting"] == "default" and beam.repainted:
             findings.append(
                 review(
                     f"The beam is repainted, and {settings.repainting} repainting is only assumed. "
@@ -190,14 +190,14 @@ def _has_outline(beam: Beam) -> bool:
 def beam_kind(beam: Beam, settings: SequencerSettings) -> str:
     """The machine moves differently in each kind, so each is validated apart."""
     outlined = _has_outline(beam) and settings.aperture != "none"
+    aperture = f"{settings.aperture}, {'along' if outlined else 'without'} an outline in the plan"
+    shifters_mm = {layer.range_shifter_wet_mm for layer in beam.layers}
     traits = {
-        f"{'along' if outlined else 'without'} an outline in the plan": True,
         "with a fixed order of spots": any(layer.fixed_order for layer in beam.layers),
         "with a snout that moves": len({lay.snout_position_mm for lay in beam.layers}) > 1,
-        "with a range shifter that moves": len({lay.range_shifter_wet_mm for lay in beam.layers})
-        > 1,
+        "with a range shifter that moves": len(shifters_mm) > 1,
     }
-    return ", ".join([settings.aperture, *(trait for trait in traits if traits[trait])])
+    return ", ".join([aperture, *(trait for trait in traits if traits[trait])])
 
 
 def plan_aperture(beam: Beam, modes: dict[str, ApertureMode]) -> ApertureMode | None:

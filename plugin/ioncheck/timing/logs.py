@@ -41,6 +41,10 @@ class Log(Struct, frozen=True, kw_only=True, eq=False):
     broken_off: bool = False  # the file itself says that it is only part of a delivery
     predicted: str = ""  # the note of a table that ioncheck wrote, which is no machine's log
 
+    @property
+    def what_if(self) -> bool:
+        return "what-if" in self.predicted
+
     def findings(self) -> list[Finding]:
         doubt = f"The table is ioncheck's own ({self.predicted[:200]}), not a machine's sequence."
         return [review(doubt)] if self.predicted else []

@@ -53,7 +53,7 @@ def split_into_pulses(charge_pc: Floats, max_pulse_pc: float) -> tuple[Ints, Flo
 
 def is_converted(beam: Beam, charge_pc: Floats, settings: SequencerSettings) -> bool:
     """Whether the spot maps already list single pulses, in the order of their delivery."""
-    if any(layer.paintings > 1 for layer in beam.layers):
+    if beam.repainted:
         return False
     # The slack allows for a learned charge per MU that is a little off the converter's own.
     single_pulses = charge_pc.max() <= settings.max_pulse_pc * 1.02

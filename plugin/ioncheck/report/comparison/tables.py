@@ -91,7 +91,7 @@ def _filled(table: Table) -> Table:
 
 
 def _signed(value: float) -> str:
-    return f"{value:+z,.1f}" if round(value, 1) else "0.0"
+    return f"{value:+,.1f}" if round(value, 1) else "0.0"
 
 
 def _ranking(comparison: Comparison, key: dict[str, str]) -> Table:
