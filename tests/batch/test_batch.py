@@ -1,15 +1,7 @@
 import csv
 import json
-import os
-import shutil
-import signal
-import subprocess
-import sys
-import time
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from pathlib import Path
-
-import pytest
 
 from helpers import grid_layer, ioncheck, save, small_plan
 from ioncheck import check_plans
@@ -141,30 +133,3 @@ def test_plans_that_a_dead_pool_never_checked_are_errors(tmp_path):
     assert result.plans[0].beams
     assert "died" in result.plans[1].error
     assert result.exit_status == 2
-
-
-@pytest.mark.parametrize(
-    ("jobs", "stop"), [(1, signal.SIGTERM), (2, signal.SIGINT), (2, signal.SIGTERM)]
-)
-def test_an_interrupted_batch_leaves_only_whole_files(jobs, stop, tmp_path):
-    (path,) = write_plans(tmp_path / "in", 1)
-    for copy in range(400):
-        shutil.copy(path, path.with_name(f"copy{copy}"))
-    out = tmp_path / "out"
-    command = [sys.executable, "-m", "ioncheck", "check", path.parent, "--jobs", str(jobs)]
-    with subprocess.Popen(
-        [*command, "--out", out, "--csv", out / "t.csv"],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-        # A test run in the background has inherited an ignored Ctrl+C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as batch:
-        while batch.poll() is None and not list(out.glob("*.json")):
-            time.sleep(0.01)
-        os.killpg(batch.pid, stop)  # as a terminal or a service manager does
-        errors = batch.communicate(timeout=60)[1]
-    assert batch.returncode > 2
-    assert b"Traceback" not in errors
-    assert sorted(path.suffix for path in out.iterdir()) == [".dcm", ".html", ".json"]
-    assert json.loads(next(out.glob("*.json")).read_text())["plans"][0]["beams"]

@@ -1,13 +1,8 @@
-"""Plans on several cores."""
+"""Plans on any executor, with the results in their order."""
 
-import contextlib
-import multiprocessing
-import os
-import signal
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future
 
 from ioncheck.batch.checker import Checker, unchecked
 from ioncheck.check import Job, PlanResult
@@ -31,18 +26,6 @@ def in_order(executor: Executor, checker: Checker, jobs: Iterable[Job]) -> Itera
             future.cancel()
 
 
-@contextlib.contextmanager
-def process_pool(workers: int) -> Iterator[Executor]:
-    """When it is interrupted, the workers finish the plans that they have, and take no more."""
-    # Forking a process that has threads, as ONNX Runtime does, can deadlock.
-    context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(min(workers, MAX_WORKERS), context, _start_worker)
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 def _submit(executor: Executor, checker: Checker, job: Job) -> Future[PlanResult]:
     try:
         return executor.submit(checker.check, job)
@@ -57,21 +40,3 @@ def _collect(job: Job, future: Future[PlanResult]) -> PlanResult:
         return future.result()
     except BrokenExecutor:
         return unchecked(job, f"{job.path}: {_DIED}")
-
-
-def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda *_: _leave())
-    threading.Thread(target=_follow_parent, daemon=True).start()
-
-
-def _leave() -> None:
-    raise SystemExit  # unwinding removes a half-written file
-
-
-def _follow_parent() -> None:
-    """A worker whose parent was killed would otherwise wait for work forever."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        threading.Event().wait(2)  # for the plans in hand
-        os._exit(1)

@@ -120,10 +120,10 @@ def _running(batch: Batch, jobs: int | None) -> Iterator[Iterator[PlanResult]]:
     if workers < 2:
         yield batch.run()
         return
-    from ioncheck.batch.parallel import process_pool
+    from ioncheck.batch.processes import on_processes
 
-    with process_pool(workers) as pool:
-        yield batch.run(pool)
+    with contextlib.closing(on_processes(workers, batch.run)) as results:
+        yield results
 
 
 def _print(batch: Batch, results: Iterator[PlanResult]) -> int:

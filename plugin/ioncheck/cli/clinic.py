@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import signal
 import sys
-import threading
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -56,8 +55,7 @@ def archive_of(
 
 def stop_cleanly_when_terminated(exit_status: int = 128 + signal.SIGTERM) -> None:
     """Treat a service manager's stop like Ctrl+C, which leaves no file half written."""
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(exit_status))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(exit_status))
 
 
 @app.command()
