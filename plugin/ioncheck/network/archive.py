@@ -1,12 +1,14 @@
 """C-STORE of reports to an archive."""
 
+import socket
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pydicom import dcmread, uid
-from pynetdicom import AE
+from pynetdicom import AE, evt
 from pynetdicom.association import Association
+from pynetdicom.events import Event
 from pynetdicom.status import code_to_category
 
 from ioncheck.check import PlanResult
@@ -55,6 +57,16 @@ def store(paths: Sequence[Path], archive: Archive) -> Iterator[tuple[Path, str |
         association.release()
 
 
+def limit_silence(event: Event) -> None:
+    """For a new connection: pynetdicom would wait for ever for the rest of a message."""
+    if connection := connection_of(event.assoc):
+        connection.settimeout(TIMEOUT_S)
+
+
+def connection_of(association: Association) -> socket.socket | None:
+    return association.dul.socket.socket if association.dul.socket else None
+
+
 def _unsent(paths: list[Path], archive: Archive) -> list[str]:
     errors, tried = [], 0
     try:
@@ -74,7 +86,11 @@ def _associate(archive: Archive) -> Association:
     tls = (archive.tls.for_calling(), archive.host) if archive.tls else None
     try:
         association = entity.associate(
-            archive.host, archive.port, ae_title=archive.title, tls_args=tls
+            archive.host,
+            archive.port,
+            ae_title=archive.title,
+            tls_args=tls,
+            evt_handlers=[(evt.EVT_CONN_OPEN, limit_silence)],
         )
     except (OSError, UnicodeError) as error:
         raise IoncheckError(f"{archive}: the host cannot be found.") from error

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +22,13 @@ from ioncheck.files import sha256
 from ioncheck.limits import MAX_DICOM_BYTES
 from ioncheck.machine import Machines
 from ioncheck.machine.registry import PathArgument
-from ioncheck.network.archive import TRANSFER_SYNTAXES, dicom_reports, store
+from ioncheck.network.archive import (
+    TRANSFER_SYNTAXES,
+    connection_of,
+    dicom_reports,
+    limit_silence,
+    store,
+)
 from ioncheck.network.peers import TIMEOUT_S, Archive, Tls, ae_title
 from ioncheck.network.spool import Record, Spool, Unusable, companions_of
 from ioncheck.plan.headers import Holds
@@ -65,7 +72,11 @@ class Receiver(Struct, frozen=True, kw_only=True):
             entity.add_supported_context(sop_class, [*TRANSFER_SYNTAXES])
         context = self.tls.for_listening() if self.tls else None
         work = _Work(self, Spool(Path(self.folder)))
-        handlers: list[Any] = [(evt.EVT_C_STORE, work.on_store), (evt.EVT_REJECTED, _on_rejected)]
+        handlers: list[Any] = [
+            (evt.EVT_CONN_OPEN, limit_silence),
+            (evt.EVT_C_STORE, work.on_store),
+            (evt.EVT_REJECTED, _on_rejected),
+        ]
         try:
             server = entity.start_server(
                 (self.host, self.port), block=False, ssl_context=context, evt_handlers=handlers
@@ -79,7 +90,8 @@ class Receiver(Struct, frozen=True, kw_only=True):
             try:
                 yield port
             finally:
-                entity.shutdown()
+                server.shutdown()
+                _hang_up(entity)
 
 
 class _Work:
@@ -180,6 +192,14 @@ class _Work:
                 if self._stopping.is_set():
                     break
         return finished
+
+
+def _hang_up(entity: AE) -> None:
+    """`AE.shutdown` would wait for a stalled caller, and fail on one that has not yet spoken."""
+    for association in entity.active_associations:
+        if connection := connection_of(association):
+            with contextlib.suppress(OSError):  # it has just ended by itself
+                connection.shutdown(socket.SHUT_RDWR)
 
 
 def _on_rejected(event: Event) -> None:
