@@ -8,6 +8,8 @@ from dose_cases import box_plan, demo_copy, write_log
 from helpers import grid_layer, ioncheck, save, small_plan
 from ioncheck.dose import Phantom, dose_rates
 from ioncheck.dose.rates import PlaneRates, PulseTrain
+from ioncheck.report.dose.tables import rate_table
+from ioncheck_model.simulate.plans import item
 
 
 def test_three_pulses_worked_out_on_paper():
@@ -74,6 +76,25 @@ def test_the_dose_is_given_or_planned_or_one_gray_and_says_which(tmp_path):
     )
     time_s = planned.beams[0].time_s
     assert planned.histograms[0].median_gy_per_s == pytest.approx(3 / time_s, rel=0.05)
+
+
+def test_the_table_gives_the_volume_that_has_a_rate(tmp_path):
+    rates = dose_rates(box_plan(tmp_path / "plan.dcm"), Phantom(grid_mm=4))
+    voxels = np.isfinite(rates.maps[0].gy_per_s["mean"]).sum()
+    headings, rows, *_ = rate_table(rates.result)
+    shown = next(row for row in rows if "irradiated" in row[1].lower())[headings.index("Rated cm³")]
+    assert float(shown) == pytest.approx(voxels * 0.4**3, abs=0.05)
+
+
+def test_a_range_shifter_that_was_given_is_recorded(tmp_path):
+    dataset = small_plan(grid_layer(150))
+    dataset.IonBeamSequence[0].NumberOfRangeShifters = 1
+    dataset.IonBeamSequence[0].RangeShifterSequence = [
+        item(RangeShifterNumber=1, RangeShifterID="RS")
+    ]
+    phantom = Phantom(grid_mm=4, range_shifter_mm=41)
+    (beam,) = dose_rates(save(dataset, tmp_path / "plan.dcm"), phantom).result.beams
+    assert beam.assumptions["range_shifters_mm"].endswith("RS 41")
 
 
 def test_reports_name_their_definitions(tmp_path):

@@ -3,8 +3,9 @@
 import pytest
 
 from dose_cases import write_log
-from helpers import grid_layer, save, small_plan
+from helpers import grid_layer, ioncheck, save, small_plan
 from ioncheck import Motion, predict_timelines, split_phases
+from ioncheck.dose import Phantom, dose_rates
 from ioncheck_model.simulate.plans import plan_dataset, scanned_beam
 
 
@@ -38,6 +39,17 @@ def test_time_and_charge(split, tmp_path, machine, paintings, wait_ms, charge_pc
     assert result.status == ("review" if words else "ok")
 
 
+@pytest.mark.parametrize(
+    ("pace", "doubted"), [(0.7, True), (0.8, False), (1.2, False), (1.3, True)]
+)
+def test_a_log_far_from_the_models_time(tmp_path, pace, doubted):
+    plan, log = save(small_plan(), tmp_path / "plan.dcm"), tmp_path / "log.csv"
+    table = predict_timelines(plan)[0].to_dataframe().drop(columns="note")
+    table.assign(time_ms=table.time_ms * pace).to_csv(log, index=False)
+    result = dose_rates(plan, Phantom(grid_mm=4), logs=log).result
+    assert any("where the model expects" in reason for reason in result.reasons) == doubted
+
+
 def test_a_prediction_keeps_its_marks(split, tmp_path):
     dataset, table = small_plan(machine="Anywhere"), tmp_path / "predicted.csv"
     (first,) = predict_timelines(save(dataset, tmp_path / "p.dcm"), machine="demo-s250i")
@@ -46,6 +58,14 @@ def test_a_prediction_keeps_its_marks(split, tmp_path):
     assert (result.status, result.what_if, result.simulated) == ("review", True, True)
     (again,) = predict_timelines(table, machine="demo-s250i")
     assert again.what_if and again.time_interval_s == pytest.approx(first.time_interval_s, rel=1e-3)
+
+
+def test_a_prediction_is_shown_as_neither_a_log_nor_a_known_sequence(tmp_path):
+    plan, table = save(small_plan(), tmp_path / "plan.dcm"), tmp_path / "predicted.csv"
+    predict_timelines(plan)[0].to_dataframe().to_csv(table, index=False)
+    ran = ioncheck("interplay", plan, "--log", table, "--amplitude-mm", 5, "--grid-mm", 4)
+    assert "predicted table" in ran.out and "sampled scatter" in ran.out
+    assert "logs" not in ran.out and "known sequence" not in ran.out
 
 
 def test_a_beam_in_no_fraction_group_is_not_dropped(split):

@@ -11,7 +11,7 @@ import shap
 from msgspec.structs import replace
 
 from helpers import grid_layer, ioncheck, ioncheck_model, save, small_plan, treatment_record
-from ioncheck import IoncheckError, check_plans, read_plan
+from ioncheck import IoncheckError, check_plans, predict_timelines, read_plan
 from ioncheck.machine import load_machine
 from ioncheck.machine.sequencer_settings import SequencerSettings
 from ioncheck.timing import TimingCard
@@ -142,6 +142,15 @@ def test_faulty_logs_are_found_and_long_waits_stay(tiny, tmp_path):
     merged = Rows.of(logs.deliveries, SequencerSettings())
     logged_ms = sum(np.nansum(delivery.waits_ms) for delivery in logs.deliveries)
     assert merged.wait_ms @ merged.weight == pytest.approx(logged_ms)
+
+
+def test_a_prediction_is_no_training_log(tiny, tmp_path):
+    first, second, *_ = sorted((tiny / "logs").iterdir())
+    shutil.copy(first, tmp_path)
+    (timeline,) = predict_timelines(second, machine="demo-s250i")
+    timeline.to_dataframe().assign(patient="P").to_csv(tmp_path / "predicted.csv", index=False)
+    (entry,) = gather_logs(tmp_path, settings_for(tmp_path, "x")).left_out
+    assert (entry.path.name, entry.detail) == ("predicted.csv", "it is a prediction, not a log.")
 
 
 def test_logs_without_leaves_plates_or_plans(tiny, tmp_path):

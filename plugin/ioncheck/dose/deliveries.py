@@ -18,6 +18,7 @@ MAX_MISPLACED = 0.1  # of a log's charge, on other spots than the plan puts it
 
 class Source(StrEnum):
     LOG = "log"
+    PREDICTED_TABLE = "predicted table"  # from `ioncheck timeline`, given in place of a log
     KNOWN_SEQUENCE = "known sequence"  # the machine's own pulses, with predicted times
     PLAN = "plan"
     SAMPLED = "sampled"  # a prediction, with its uncertainty drawn at random
@@ -74,8 +75,9 @@ class Delivery(Struct, frozen=True, kw_only=True, eq=False):
                 f"{log.path}: {misplaced:.0%} of the charge is not where beam {beam.number} puts "
                 "it. Is it a whole delivery of this plan?"
             )
+        timed_by = Source.PREDICTED_TABLE if log.predicted else Source.LOG
         return cls(
-            source=Source.KNOWN_SEQUENCE if log.time_ms is None else Source.LOG,
+            source=Source.KNOWN_SEQUENCE if log.time_ms is None else timed_by,
             timeline=timeline,
             spot=first[found],
             share=pulses.charge_pc * planned_share[found] / charge_pc[found],

@@ -266,7 +266,8 @@ def _planned_pc(timed: TimedBeam, registry: Machines) -> float | None:
 def _predict(timed: TimedBeam, machine: Machine, model: Model[TimingCard], logs: list[Log]) -> None:
     """Beside a real log a prediction is only for comparison, so its doubts set no status."""
     beam, logged = timed.beam, bool(timed.given)
-    for log in logs[:1] if logged else logs:
+    real = [log for log in logs if not log.predicted]  # a prediction's order is not known
+    for log in real[:1] if logged else logs:
         try:
             estimate = estimate_pulses(log.pulses, machine, model)
         except NotCheckable:

@@ -20,6 +20,7 @@ BLUE, ORANGE, _, _, RED, SKY, GREY = COLOURS
 # For each source, its marker, its colour and its place beside the middle of the violin.
 _MARKS = {
     Source.LOG: ("o", "black", 0.0),
+    Source.PREDICTED_TABLE: ("_", "black", 0.0),
     Source.KNOWN_SEQUENCE: ("_", RED, 0.22),
     Source.PLAN: ("_", BLUE, -0.22),
 }

@@ -23,6 +23,7 @@ from ioncheck.report.text import label, number
 METRICS = ("d98", "d95", "v95")
 SOURCES = {
     Source.LOG: "logs",
+    Source.PREDICTED_TABLE: "predicted table",
     Source.KNOWN_SEQUENCE: "known sequence",
     Source.PLAN: "plan alone",
     Source.SAMPLED: "sampled scatter",
