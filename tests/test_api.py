@@ -1,5 +1,7 @@
 """The public names, of which some are loaded on first use."""
 
+import inspect
+
 import pytest
 
 import ioncheck
@@ -15,3 +17,9 @@ def test_each_public_name_loads_and_is_in_the_manual(name):
 def test_other_names_are_missing():
     with pytest.raises(AttributeError, match="DoseRates"):
         _ = ioncheck.DoseRates
+
+
+def test_signatures_can_be_inspected_though_their_types_load_late():
+    assert "executor" in inspect.signature(ioncheck.check_plans).parameters
+    assert "machine" in inspect.signature(ioncheck.compare_plans).parameters
+    assert "self" in inspect.signature(ioncheck.CheckResult.to_dataframe).parameters

@@ -1,14 +1,14 @@
 """Array types, and the few operations on runs of equal values that several packages need."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Floats32: TypeAlias = NDArray[np.float32]
-Ints: TypeAlias = NDArray[np.intp]
-Bools: TypeAlias = NDArray[np.bool_]
+type Floats = NDArray[np.float64]
+type Floats32 = NDArray[np.float32]
+type Ints = NDArray[np.intp]
+type Bools = NDArray[np.bool_]
 
 
 def changes(*columns: NDArray[Any]) -> Bools:

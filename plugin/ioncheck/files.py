@@ -7,18 +7,27 @@ import secrets
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import msgspec
 
 from ioncheck.errors import IoncheckError
 from ioncheck.limits import MAX_SETTINGS_BYTES
 
-T = TypeVar("T")
-
 
 def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def exists(path: Path) -> bool:
+    """`Path.exists` would call a locked path missing."""
+    try:
+        path.stat()
+    except PermissionError as error:
+        raise IoncheckError(f"{path}: cannot be read: {error.strerror}.") from error
+    except OSError, ValueError:
+        return False
+    return True
 
 
 def read_bytes(path: Path, max_bytes: int) -> bytes:
@@ -30,11 +39,11 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
         raise IoncheckError(f"{path}: cannot be read: {error.strerror}.") from error
 
 
-def read_toml(path: Path, kind: type[T]) -> T:
+def read_toml[T](path: Path, kind: type[T]) -> T:
     return decode_toml(read_bytes(path, MAX_SETTINGS_BYTES), kind, path)
 
 
-def decode_toml(content: bytes, kind: type[T], path: Path) -> T:
+def decode_toml[T](content: bytes, kind: type[T], path: Path) -> T:
     try:
         return msgspec.convert(tomllib.loads(content.decode("utf-8-sig")), kind)
     except UnicodeDecodeError as error:

@@ -98,7 +98,7 @@ def explain(
         say(f"Wrote {page_path(out)}", stderr=True)
 
 
-def show_validation(result: "TimingValidation") -> None:
+def show_validation(result: TimingValidation) -> None:
     cases = {f"Fraction {number}": found for number, found in result.by_fraction.items()}
     cases["All, sequence known"] = result.known_sequence
     if result.plan_only:

@@ -1,7 +1,6 @@
 """Formulae fitted to each option alone. An option with too few measurements gives NaN."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -11,7 +10,7 @@ from ioncheck.output.fields import Fields
 from ioncheck_model.output.data import Measured, Predictor
 from ioncheck_model.output.tracing import lookup
 
-Variable: TypeAlias = Callable[[Fields], Floats]
+type Variable = Callable[[Fields], Floats]
 
 # Ferguson's conversion of the vendor's range and modulation to Kooy's.
 RANGE_SHIFT_CM = 0.31
@@ -63,7 +62,9 @@ def fit_kooy(data: Measured) -> Predictor:
 
         start = np.array([own.output.min(), *KOOY_THEORY])
         bounds = ([0, 0, 0.1, -0.2], [np.inf, 10, 2, 0.2])
-        return np.append(least_squares(residuals, start, bounds=bounds, xtol=1e-6).x, lowest_cm)
+        # The last scipy-stubs that allows NumPy 2.6 takes this function for its module.
+        best = least_squares(residuals, start, bounds=bounds, xtol=1e-6)  # type: ignore[operator, unused-ignore]
+        return np.append(best.x, lowest_cm)
 
     table = data.table([parameters(own, option.min_range_cm) for option, own in data.by_option()])
     return lambda fields: (_kooy(fields, *(lookup(p, fields.option) for p in table.T)),)

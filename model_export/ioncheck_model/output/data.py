@@ -1,9 +1,7 @@
 """Measured outputs as the models take them, and what a fitted model is."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -17,7 +15,7 @@ from ioncheck.output.options import Option
 from ioncheck.output.polygons import convex_hull
 
 # Gives the output in cGy/MU and, if it is a Gaussian process, a new measurement's deviation too.
-Predictor: TypeAlias = Callable[[Fields], tuple[Floats, ...]]
+type Predictor = Callable[[Fields], tuple[Floats, ...]]
 
 
 class Measured(Struct, frozen=True, eq=False):

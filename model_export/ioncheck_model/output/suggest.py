@@ -125,7 +125,7 @@ def _expected(options: tuple[MeasuredOption, ...]) -> Fields:
     """Options as often as they were measured, any of their ranges, and similar modulations."""
     rng = np.random.default_rng(0)
     shares = np.array([len(option.range_cm) + 1 for option in options])
-    sizes, parts = rng.multinomial(EXPECTED_FIELDS, shares / shares.sum()), []
+    sizes, parts = rng.multinomial(EXPECTED_FIELDS, shares / shares.sum()).tolist(), []
     for option, size in zip(options, sizes, strict=True):
         numbers, range_cm, modulation_cm = random_fields(option, size, rng)
         if option.modulation_cm:

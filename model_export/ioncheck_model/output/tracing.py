@@ -4,8 +4,6 @@ skl2onnx cannot export these Gaussian processes with their standard deviation. T
 each model's formula in one place.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 

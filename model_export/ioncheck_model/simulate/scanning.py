@@ -68,7 +68,7 @@ class ScanningMachine(Struct, frozen=True, kw_only=True):
         leaf_mm, carriage_mm = np.abs(after - before).max(axis=1).T
         leaf_ms, carriage_ms = leaf_mm / self.leaf_mm_per_ms, carriage_mm / self.carriage_mm_per_ms
         together = self.motion == "together"
-        moving_ms = np.maximum(leaf_ms, carriage_ms) if together else leaf_ms + carriage_ms
+        moving_ms: Floats = np.maximum(leaf_ms, carriage_ms) if together else leaf_ms + carriage_ms
         return np.where(moving_ms > 0, moving_ms + self.aperture_settle_ms, 0)
 
     def _plates_ms(self, pulses: Pulses, moves: Ints) -> Floats:

@@ -131,7 +131,7 @@ def build_demo(machines: Path, plans: Path, seed: int) -> None:
 
     def planned(option: int, range_cm: float, modulation_cm: float, gy: float) -> ScatteredField:
         (output,) = machine.output(
-            Fields(*(np.array([v]) for v in (option, range_cm, modulation_cm)))
+            Fields(np.array([option]), np.array([range_cm]), np.array([modulation_cm]))
         )
         return ScatteredField(option, range_cm, modulation_cm, gy, round(100 * gy / output, 1))
 

@@ -63,10 +63,10 @@ class BeamTimes(Struct, frozen=True, eq=False):
         totals_ms = np.array([waits.sum() for waits in predicted_ms])
         return cls(delivery, np.concatenate(logged_ms) / 1e3, totals_ms[delivery] / 1e3)
 
-    def take(self, rows: Bools) -> "BeamTimes":
+    def take(self, rows: Bools) -> BeamTimes:
         return BeamTimes(self.delivery[rows], self.logged_s[rows], self.predicted_s[rows])
 
-    def against(self, time_s: dict[int, float]) -> "BeamTimes":
+    def against(self, time_s: dict[int, float]) -> BeamTimes:
         """The same logs against other predictions, for the deliveries that have one."""
         kept = self.take(np.isin(self.delivery, list(time_s)))
         return BeamTimes(kept.delivery, kept.logged_s, np.array([time_s[i] for i in kept.delivery]))

@@ -56,7 +56,8 @@ def assign_folds(deliveries: list[Delivery], seed: int) -> Ints:
 
 def cross_validate(name: str, recipe: Recipe, rows: Rows, fold: Ints) -> HeldOut:
     models, wait_ms = [], np.zeros(rows.weight.size)
-    for number in progress(range(fold.max() + 1), name, fold.max() + 1):
+    folds = int(fold.max()) + 1
+    for number in progress(range(folds), name, folds):
         models.append(recipe(np.flatnonzero(fold != number)))
         left_out = fold[rows.delivery] == number
         wait_ms[left_out] = models[-1].predict_ms(rows.features[left_out])

@@ -14,15 +14,13 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from multiprocessing.context import SpawnContext, SpawnProcess
-from typing import TypeVar
 
 from ioncheck.batch.parallel import MAX_WORKERS
 
-T = TypeVar("T")
 STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
-def on_processes(workers: int, run: Callable[[Executor], Iterator[T]]) -> Generator[T, None, None]:
+def on_processes[T](workers: int, run: Callable[[Executor], Iterator[T]]) -> Generator[T]:
     """What `run` makes of a pool. Closing this lets the workers finish their plans in hand."""
     pool = ProcessPoolExecutor(min(workers, MAX_WORKERS), _Context(), _start_worker)
     results = run(pool)

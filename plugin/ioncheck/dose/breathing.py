@@ -128,8 +128,9 @@ def read_trace(path: PathArgument, amplitude_mm: float | None = None) -> Breathi
     )
     steps_s = np.diff(time_s)
     if (wrong := np.flatnonzero((steps_s <= 0) | (steps_s > MAX_GAP_S))).size:
+        step = int(wrong[0])
         raise IoncheckError(
-            f"{path}, line {table.index[wrong[0] + 1]}: time moves by {steps_s[wrong[0]]:g} s. "
+            f"{path}, line {table.index[step + 1]}: time moves by {steps_s[step]:g} s. "
             f"It must rise, in steps of at most {MAX_GAP_S:g} s."
         )
     peaks, _ = find_peaks(signal, prominence=BREATH_DEPTH * np.ptp(np.percentile(signal, [5, 95])))
@@ -137,7 +138,7 @@ def read_trace(path: PathArgument, amplitude_mm: float | None = None) -> Breathi
         raise IoncheckError(f"{path}: no whole breath, from one peak of inhalation to the next.")
     if (shortest_s := np.diff(time_s[peaks])).min() < PERIODS_S[0]:
         raise IoncheckError(
-            f"{path}, line {table.index[peaks[shortest_s.argmin()]]}: a breath of "
+            f"{path}, line {table.index[int(peaks[shortest_s.argmin()])]}: a breath of "
             f"{shortest_s.min():.2g} s is too short. Smooth the trace, and check its time unit."
         )
     breathing = Breathing.of(time_s, signal, peaks, amplitude_mm)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
@@ -33,7 +33,6 @@ from ioncheck.timing.sequencer import beam_spots
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-T = TypeVar("T")
 
 TARGET_POINTS = 20_000
 LEAST_PEAKS_HELD = 0.15  # spots lie around a target as well as in it, but not this many
@@ -87,7 +86,7 @@ class Scene(Struct, frozen=True, eq=False):
     described: TargetUsed
 
 
-def in_water(session: Session, phantom: Phantom, work: Callable[[Scene], T]) -> T | None:
+def in_water[T](session: Session, phantom: Phantom, work: Callable[[Scene], T]) -> T | None:
     """Do the work if every beam can have a dose. If not, the session's findings say why."""
     try:
         structure = _structure(session.plan, phantom)

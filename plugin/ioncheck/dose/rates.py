@@ -16,7 +16,7 @@ class PulseTrain(Struct, frozen=True, eq=False):
     period_s: float
 
     @classmethod
-    def of(cls, delivery: Delivery, total: float, period_s: float) -> "PulseTrain":
+    def of(cls, delivery: Delivery, total: float, period_s: float) -> PulseTrain:
         given = delivery.share > 0
         return cls(
             delivery.spot[given], delivery.share[given] * total, delivery.time_s[given], period_s

@@ -1,19 +1,16 @@
 """The files of a machine folder."""
 
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
 from ioncheck.errors import IoncheckError, NotCheckable
 from ioncheck.files import read_bytes, sha256
 from ioncheck.limits import MAX_SETTINGS_BYTES
-from ioncheck.machine.model import C, Model, ModelKind, SignOff
+from ioncheck.machine.model import Card, Model, ModelKind, SignOff
 from ioncheck.machine.settings import SETTINGS_FILE, Settings, check_format, decode_settings
 
 MAX_CARD_BYTES = 32 * 2**20
-
-T = TypeVar("T")
 
 
 def card_path(folder: Path, kind: ModelKind) -> Path:
@@ -36,7 +33,7 @@ class Machine(msgspec.Struct, frozen=True):
     def has(self, kind: ModelKind) -> bool:
         return card_path(self.folder, kind).exists()
 
-    def model(self, kind: ModelKind, card_type: type[C]) -> Model[C]:
+    def model[C: Card](self, kind: ModelKind, card_type: type[C]) -> Model[C]:
         """Read afresh on each call, so that a withdrawn release takes effect at once."""
         if not self.has(kind):
             raise NotCheckable(
@@ -69,7 +66,7 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
-def _read_json(path: Path, kind: type[T]) -> tuple[T, str]:
+def _read_json[T](path: Path, kind: type[T]) -> tuple[T, str]:
     try:
         content = read_bytes(path, MAX_CARD_BYTES)
         check_format(msgspec.json.decode(content, type=_Versioned).format, path)

@@ -3,7 +3,7 @@
 import datetime
 import functools
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -71,10 +71,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
     release: str
 
 
-C = TypeVar("C", bound=Card)
-
-
-class Model(Struct, Generic[C], frozen=True, kw_only=True):
+class Model[C: Card](Struct, frozen=True, kw_only=True):
     folder: Path
     machine_name: str
     kind: ModelKind

@@ -8,7 +8,7 @@ from typing import Self
 from msgspec import Struct
 
 from ioncheck.errors import IoncheckError, NotCheckable
-from ioncheck.files import sha256
+from ioncheck.files import exists, sha256
 from ioncheck.machine.folder import Machine, load_machine
 from ioncheck.machine.settings import SETTINGS_FILE
 
@@ -36,7 +36,7 @@ class Machines(Struct, frozen=True):
         cls, machines: PathArgument | None = None, machine: PathArgument | None = None
     ) -> Self:
         """`machines` is a folder of machine folders; `machine` is one folder, or a name."""
-        if machine is not None and (Path(machine) / SETTINGS_FILE).exists():
+        if machine is not None and exists(Path(machine) / SETTINGS_FILE):
             chosen = load_machine(Path(machine))
             return cls((chosen,), chosen)
         site = machines or os.environ.get(MACHINES_VARIABLE)
@@ -80,7 +80,7 @@ def is_demo_plan(plan_sha256: str) -> bool:
 
 
 def _machines_in(parent: Path) -> list[Machine]:
-    if (parent / SETTINGS_FILE).exists():
+    if exists(parent / SETTINGS_FILE):
         return [load_machine(parent)]
     if not parent.is_dir():
         raise IoncheckError(f"{parent}: no such folder of machines.")

@@ -1,7 +1,5 @@
 """Who is talked to, and how securely."""
 
-from __future__ import annotations
-
 import re
 import ssl
 from pathlib import Path

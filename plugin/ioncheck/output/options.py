@@ -1,7 +1,6 @@
 """The options of a double-scattering beam line, and the fields that each can deliver."""
 
 from collections.abc import Iterable
-from typing import TypeVar
 
 from msgspec import Struct
 
@@ -21,8 +20,6 @@ class Option(Struct, frozen=True):
     def reaches(self, range_cm: float) -> bool:
         return self.min_range_cm - ROUNDING_CM <= range_cm <= self.max_range_cm + ROUNDING_CM
 
-
-AnyOption = TypeVar("AnyOption", bound=Option)
 
 # Table 1 of the output paper, which docs/output.md cites.
 S250_OPTIONS = (
@@ -54,7 +51,7 @@ S250_OPTIONS = (
 MIN_MODULATION_CM = 0.1
 
 
-def option_of(
+def option_of[AnyOption: Option](
     options: Iterable[AnyOption], number: float, range_cm: float, modulation_cm: float
 ) -> AnyOption:
     """The option with this number. Raises `NotCheckable` unless it can deliver the field."""

@@ -65,7 +65,7 @@ def find_mid_sobp(
     z_mm = np.arange(-RAY_REACH_MM, RAY_REACH_MM, RAY_STEP_MM)  # towards the source
     along_gy = dose.at(frame.to_patient(on_ray(z_mm)))
     z_mm, along_gy = z_mm[np.isfinite(along_gy)], along_gy[np.isfinite(along_gy)]
-    plateau_gy = along_gy.max(initial=0.0)
+    plateau_gy = float(along_gy.max(initial=0.0))
     for _ in range(2):  # 90% is of the dose at mid-SOBP, which the maximum only approaches
         level_gy = DISTAL_FRACTION * plateau_gy
         if level_gy <= 0 or (first := int((along_gy >= level_gy).argmax())) == 0:

@@ -31,10 +31,12 @@ class BeamFrame(Struct, frozen=True, eq=False):
 
     def to_patient(self, gantry_mm: Floats) -> Floats:
         """Points (..., 3)."""
-        return self.isocentre_mm + gantry_mm @ self.axes
+        patient_mm: Floats = self.isocentre_mm + gantry_mm @ self.axes
+        return patient_mm
 
     def to_gantry(self, patient_mm: Floats) -> Floats:
-        return (patient_mm - self.isocentre_mm) @ self.axes.T
+        gantry_mm: Floats = (patient_mm - self.isocentre_mm) @ self.axes.T
+        return gantry_mm
 
 
 def gantry_axes(gantry_deg: float, couch_deg: float, position: str) -> Floats:

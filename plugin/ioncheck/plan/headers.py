@@ -14,7 +14,7 @@ from pydicom.filereader import read_partial
 from pydicom.tag import BaseTag, Tag
 
 from ioncheck.errors import IoncheckError
-from ioncheck.files import read_bytes
+from ioncheck.files import exists, read_bytes
 from ioncheck.limits import MAX_DICOM_BYTES, MAX_PLAN_BYTES
 from ioncheck.plan.dataset import reading, refuse_deflate_bomb
 from ioncheck.plan.elements import items, text
@@ -65,7 +65,7 @@ def walk(paths: Iterable[Path]) -> Iterator[Path]:
                 yield from visit(child)
 
     for path in paths:
-        if not path.exists():
+        if not exists(path):
             raise IoncheckError(f"{path}: no such file or folder.")
         yield from visit(path)
 
@@ -103,9 +103,7 @@ def _is_debris(path: Path) -> bool:
     """A file still being written, macOS's companion to a file, or a pipe."""
     if path.name.startswith("._") or path.name.endswith(".partial"):
         return True
-    with contextlib.suppress(OSError):
-        return path.exists() and not (path.is_file() or path.is_dir())
-    return False
+    return path.exists() and not (path.is_file() or path.is_dir())
 
 
 def _start(path: Path) -> bytes:

@@ -117,7 +117,7 @@ def _structure(
         on_plane: list[list[Floats]] = [[] for _ in planes_mm]
         for contour in contours:
             on_plane[np.searchsorted(planes_mm, contour[0, 2], "right") - 1].append(contour[:, :2])
-        slabs = tuple(map(Slab, *_bounds(planes_mm, slices_mm), map(tuple, on_plane)))
+        slabs = tuple(map(Slab, *_bounds(planes_mm, slices_mm), map(tuple, on_plane), strict=True))
     return Structure(
         number=number,
         name=text(item, "ROIName") or f"ROI {number}",

@@ -1,7 +1,6 @@
 """The pieces that every command's terminal output is made of."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from rich import box
 from rich.console import Console
@@ -10,8 +9,6 @@ from rich.text import Text
 
 from ioncheck.report.text import printable
 from ioncheck.status import Status
-
-T = TypeVar("T")
 
 _STYLES = {
     Status.OK: "green",
@@ -52,7 +49,7 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, left: 
     console().print(table)
 
 
-def progress(steps: Iterable[T], description: str, total: int) -> Iterator[T]:
+def progress[T](steps: Iterable[T], description: str, total: int) -> Iterator[T]:
     """A progress bar on standard error, when that is a terminal."""
     stderr = console(stderr=True)
     if not stderr.is_terminal or total < 2:

@@ -201,7 +201,7 @@ class _Columns(Struct):
 
     def _require(self, valid: Bools, names: tuple[str, ...], wanted: str) -> None:
         if not valid.all():
-            row, column = np.argwhere(~valid)[0]
+            row, column = np.argwhere(~valid)[0].tolist()
             cell = str(self.table[names[column]].iloc[row])[:40]
             raise IoncheckError(
                 f"{self.path}, line {self.table.index[row]}: {names[column]} is "

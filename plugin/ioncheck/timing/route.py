@@ -80,4 +80,5 @@ def _scan(tile: Ints, up_mm: Floats, along_mm: Floats, serpentine: bool) -> Ints
     last = np.append(first[1:], order.size) - 1
     number_in_tile = number - np.maximum.accumulate(np.where(changes(tile[order]), number, 0))
     place = np.arange(order.size)
-    return order[np.where(number_in_tile % 2, (first + last)[number] - place, place)]
+    snaking: Ints = np.where(number_in_tile % 2, (first + last)[number] - place, place)
+    return order[snaking]

@@ -45,7 +45,7 @@ class Timeline(Struct, frozen=True, eq=False):
     cause: Ints  # of each wait
 
     @classmethod
-    def logged(cls, pulses: Pulses, time_ms: Floats) -> "Timeline":
+    def logged(cls, pulses: Pulses, time_ms: Floats) -> Timeline:
         steps = Steps(pulses)
         return cls(pulses, np.diff(time_ms, prepend=time_ms[0]), causes(steps)[steps.of_pulse])
 

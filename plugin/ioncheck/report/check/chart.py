@@ -76,7 +76,7 @@ class Span(NamedTuple):
         margin = 0.05 * (high - low) or 0.05 * abs(high) or 1.0
         return cls(low - margin, high + margin)
 
-    def widened(self, width: float) -> "Span":
+    def widened(self, width: float) -> Span:
         middle = (self.low + self.high) / 2
         return Span(middle - width / 2, middle + width / 2)
 

@@ -92,7 +92,7 @@ def course_table(result: InterplayResult) -> Table:
         (
             f"{course.period_s:g} s",
             number(course.fractions),
-            *map("{} ({})".format, _figures(course.median), _figures(course.worst)),
+            *map("{} ({})".format, _figures(course.median), _figures(course.worst), strict=True),
         )
         for course in result.courses
     ]
