@@ -1,6 +1,8 @@
 """The public names, of which some are loaded on first use."""
 
 import inspect
+import subprocess
+import sys
 
 import pytest
 
@@ -23,3 +25,13 @@ def test_signatures_can_be_inspected_though_their_types_load_late():
     assert "executor" in inspect.signature(ioncheck.check_plans).parameters
     assert "machine" in inspect.signature(ioncheck.compare_plans).parameters
     assert "self" in inspect.signature(ioncheck.CheckResult.to_dataframe).parameters
+
+
+def test_ctrl_c_while_the_libraries_load_shows_no_traceback(tmp_path):
+    (tmp_path / "numpy.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    # A shell's background job inherits an ignored Ctrl+C.
+    heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    start = "import runpy; runpy.run_module('ioncheck', run_name='__main__')"
+    command = [sys.executable, "-c", f"{heed}; {start}", "demo"]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr) == (130, "")

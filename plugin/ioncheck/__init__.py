@@ -3,18 +3,19 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from ioncheck.batch import check_plans
-from ioncheck.check import BeamResult, CheckResult, PlanResult
-from ioncheck.check.timelines import predict_timelines
-from ioncheck.comparing import compare_plans
-from ioncheck.errors import IoncheckError
-from ioncheck.launchers import write_scripts
-from ioncheck.output import FieldResult, MuResult, calculate_mu
-from ioncheck.plan import read_plan
-from ioncheck.status import Status
 from ioncheck.version import __version__
 
+# The quickest to load come first.
+_MODULES = (
+    *("errors", "status", "plan", "output", "check", "check.timelines", "batch", "comparing"),
+    *("launchers", "dose", "report.dose.files", "network"),
+)
+
 if TYPE_CHECKING:
+    from ioncheck.batch import check_plans
+    from ioncheck.check import BeamResult, CheckResult, PlanResult
+    from ioncheck.check.timelines import predict_timelines
+    from ioncheck.comparing import compare_plans
     from ioncheck.dose import (
         Motion,
         Phantom,
@@ -23,16 +24,24 @@ if TYPE_CHECKING:
         split_phases,
         sum_phases,
     )
+    from ioncheck.errors import IoncheckError
+    from ioncheck.launchers import write_scripts
     from ioncheck.network import Archive, Receiver, Tls, send_reports
+    from ioncheck.output import FieldResult, MuResult, calculate_mu
+    from ioncheck.plan import read_plan
     from ioncheck.report.dose.files import write_dose_reports
+    from ioncheck.status import Status
 else:
 
     def __getattr__(name: str) -> object:
-        """Those names are loaded on first use, so that a check does not wait for them."""
-        for module in ("dose", "report.dose.files", "network") if name in __all__ else ():
+        """Names are loaded on first use, so that nobody waits for what they do not call."""
+        for module in _MODULES if name in __all__ else ():
             if found := getattr(importlib.import_module(f"ioncheck.{module}"), name, None):
                 return found
         raise AttributeError(f"module 'ioncheck' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
 
 
 __all__ = [

@@ -56,6 +56,7 @@ def run(bench):
 
     to_csv("10", ten, 1)
     usual, large = to_csv("100", hundred, 2), to_csv("1,000", plans, 2)
+    bench.growth("plans to CSV", usual, large)
     bench.target("plans a second", 1000 / large.seconds, at_least=40)
     bench.target("memory for 1,000 plans over 100", large.peak_mb / usual.peak_mb, at_most=1.15)
     bench.command("100 plans with reports", "ioncheck", "check", hundred, "--out", out, repeats=1)

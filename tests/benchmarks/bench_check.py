@@ -41,8 +41,7 @@ def run(bench):
             }
         )
     for feature, usual in measured[1].items():
-        growth = measured[2][feature].seconds / usual.seconds
-        bench.target(f"{feature}, ten times the spots", growth, at_most=12)
+        bench.growth(feature, usual, measured[2][feature])
 
 
 def real_plan(bench, path, cold_speed_up, warm_speed_up):

@@ -34,7 +34,7 @@ def ranking(bench):
     plans = sorted((DATA / "site" / "plans").iterdir())[:10]
     middling = sorted(plans, key=lambda path: path.stat().st_size)[5]
     write_clinic(bench.scratch / "many", DEMO, patients=100, fractions=0)
-    check, _, ten, _ = bench.in_turn(
+    check, _, ten, hundred = bench.in_turn(
         {
             "check, 1 plan": ("ioncheck", "check", middling, *ON_DEMO),
             "compare, 2 plans": ("ioncheck", "compare", *plans[:2], *ON_DEMO),
@@ -44,6 +44,7 @@ def ranking(bench):
         repeats=5,
     )
     bench.target("10 plans compared, in cold checks", ten.seconds / check.seconds, at_most=2)
+    bench.growth("compare", ten, hundred)
     bench.call("API, 10 plans", lambda: compare_plans(plans, machine=DEMO.name))
 
 
@@ -62,6 +63,7 @@ def search(bench):
         for spots, path in plans.items()
     }
     bench.target("fastest order of 13,000 spots, s", timed["13,000"].seconds, at_most=5)
+    bench.growth("fastest order", timed["13,000"], timed["130,000"])
     bench.call(
         "API, fastest order, 13,000 spots",
         lambda: compare_plans(plans["13,000"], machine=DEMO.name, variants="fastest-order"),

@@ -29,13 +29,19 @@ def write_plan(path, layers, side, spacing_mm):
 
 def run(bench):
     folders = (bench.scratch / f"out{number}" for number in range(100))
+    took = {}
     for spots, size in SIZES.items():
         plan, repeats = write_plan(bench.scratch / "plan.dcm", *size), 1 if size[0] > 20 else 3
         interplay = ("ioncheck", "interplay", plan, "--amplitude-mm", 10, "--json")
         timed = bench.command(f"interplay, {spots} spots", *interplay, repeats=repeats)
-        bench.command(f"dose-rate, {spots} spots", "ioncheck", "dose-rate", plan, repeats=repeats)
+        rates = bench.command(
+            f"dose-rate, {spots} spots", "ioncheck", "dose-rate", plan, repeats=repeats
+        )
         split = ("ioncheck", "split-phases", plan, "--period-s", 4, "--phases", 10)
-        bench.command(f"split-phases, {spots} spots", *split, "--out", next(folders), repeats=1)
+        phases = bench.command(
+            f"split-phases, {spots} spots", *split, "--out", next(folders), repeats=1
+        )
+        took[spots] = {"interplay": timed, "dose-rate": rates, "split-phases": phases}
         if spots == "5,000":
             bench.target("interplay, 3 periods x 10 start phases, s", timed.seconds, at_most=10)
             bench.target("interplay, 3 periods x 10 start phases, MB", timed.peak_mb, at_most=1024)
@@ -43,6 +49,8 @@ def run(bench):
             bench.command("interplay, moving obliquely", *interplay, "--direction", "1,1,1")
             bench.command("interplay, with repainting advice", *interplay, "--d98-goal", 88)
             api(bench, plan, folders)
+    for feature, usual in took["5,000"].items():
+        bench.growth(feature, usual, took["50,000"][feature])
 
 
 def api(bench, plan, folders):

@@ -33,7 +33,7 @@ def run(bench):
         command = ("ioncheck-model", "timing", *arguments, "--out", clinic / "m")
         took.append(bench.command(name, *command, repeats=1))
     model = load_machine(clinic / "m").model("timing", TimingCard)
-    bench.target("ten times the logs", took[2].seconds / took[1].seconds, at_most=12)
+    bench.growth("timing", took[1], took[2])
     bench.target(f"{model.card.pulses:,} pulses, s", took[2].seconds, at_most=180)
     bench.target("the same, MB", took[2].peak_mb, at_most=3000)
     bench.target("model, MB", len(model.onnx(FOREST)) / 1e6, at_most=5)

@@ -69,6 +69,9 @@ class Bench:
         print(f"  {name:<66}{timed.seconds:9.3f} s{memory}", flush=True)
         return timed
 
+    def growth(self, name, usual, ten_times):
+        self.target(f"{name}, ten times the input", ten_times.seconds / usual.seconds, at_most=12)
+
     def target(self, name, value, *, at_most=None, at_least=None):
         met = value <= at_most if at_least is None else value >= at_least
         wanted = f"at most {at_most:g}" if at_least is None else f"at least {at_least:g}"

@@ -1,5 +1,6 @@
 """Values out of DICOM elements, whichever way the file happened to store them."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -29,10 +30,12 @@ class Private(NamedTuple):
 
 
 Key = str | Private
+# pydicom first tries to read a keyword as hexadecimal, at every look-up.
+_tag_of = functools.cache(Tag)
 
 
 def _tag(item: Dataset, key: Key) -> BaseTag | None:
-    tag = key.tag_in(item) if isinstance(key, Private) else Tag(key)
+    tag = key.tag_in(item) if isinstance(key, Private) else _tag_of(key)
     return tag if tag is not None and tag in item else None
 
 
@@ -55,12 +58,13 @@ def text(item: Dataset, key: Key) -> str:
 
 
 def items(item: Dataset, keyword: str) -> list[Dataset]:
-    return list(item.get(keyword) or ())
+    tag = _tag(item, keyword)
+    return [] if tag is None else list(item[tag].value or ())
 
 
 def decimals(item: Dataset, keyword: str) -> tuple[float, ...] | None:
     """The values of a DS or IS element; None when absent or empty."""
-    element = item.get_item(keyword)
+    element = item.get_item(_tag_of(keyword))
     # Splitting the raw bytes is several times faster than pydicom's conversion.
     if element is None or not (spelt := _as_text(element.value)):
         return None
