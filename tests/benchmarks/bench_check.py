@@ -52,7 +52,7 @@ def real_plan(bench, path, cold_speed_up, warm_speed_up):
     home = dict.fromkeys(("HOME", "XDG_CONFIG_HOME"), str(bench.scratch))
     if bench.opentps_python:
         commands[f"OpenTPS, {path.name}"] = (bench.opentps_python, PEER, path)
-    imports, cold, *peer = bench.in_turn(commands, environment=home)
+    imports, cold, *peer = bench.in_turn(commands, repeats=15, environment=home)
     bench.target("cold check over the imports", cold.seconds / imports.seconds, at_most=1.6)
     bench.target("cold check, MB", cold.peak_mb, at_most=200)
     warm = bench.call(
