@@ -5,11 +5,20 @@ from typing import TYPE_CHECKING
 
 from ioncheck.version import __version__
 
-# The quickest to load come first.
-_MODULES = (
-    *("errors", "status", "plan", "output", "check", "check.timelines", "batch", "comparing"),
-    *("launchers", "dose", "report.dose.files", "network"),
-)
+_NAMES_IN = {
+    "batch": ("check_plans",),
+    "check": ("BeamResult", "CheckResult", "PlanResult"),
+    "check.timelines": ("predict_timelines",),
+    "comparing": ("compare_plans",),
+    "dose": ("Motion", "Phantom", "dose_rates", "simulate_interplay", "split_phases", "sum_phases"),
+    "errors": ("IoncheckError",),
+    "launchers": ("write_scripts",),
+    "network": ("Archive", "Receiver", "Tls", "send_reports"),
+    "output": ("FieldResult", "MuResult", "calculate_mu"),
+    "plan": ("read_plan",),
+    "report.dose.files": ("write_dose_reports",),
+    "status": ("Status",),
+}
 
 if TYPE_CHECKING:
     from ioncheck.batch import check_plans
@@ -35,9 +44,9 @@ else:
 
     def __getattr__(name: str) -> object:
         """Names are loaded on first use, so that nobody waits for what they do not call."""
-        for module in _MODULES if name in __all__ else ():
-            if found := getattr(importlib.import_module(f"ioncheck.{module}"), name, None):
-                return found
+        for module, names in _NAMES_IN.items():
+            if name in names:
+                return getattr(importlib.import_module(f"ioncheck.{module}"), name)
         raise AttributeError(f"module 'ioncheck' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
